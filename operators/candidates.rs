@@ -132,7 +132,7 @@ impl Filters {
             (Offer::Growing(reach, windows), _) => {
                 let mut survivors = Vec::new();
                 for (expires, runs) in windows {
-                    self.growing(batch, table, (*reach, *expires, runs), &mut survivors);
+                    self.growing(batch, table, *reach, *expires, runs, &mut survivors);
                 }
                 survivors
             }
@@ -147,7 +147,9 @@ impl Filters {
         &mut self,
         batch: &impl Candidates,
         table: &ScoreTable,
-        (reach, expires, runs): (Reach, Tick, &[Run]),
+        reach: Reach,
+        expires: Tick,
+        runs: &[Run],
         survivors: &mut Vec<usize>,
     ) {
         let plan = batch.plan();

@@ -81,9 +81,8 @@ pub fn combine<'scope>(
             accounted: 0,
         }
     });
-    let input = (batches, Pipeline);
-    at_barriers("Combine", input, barriers, move |batches, barrier, arrivals, outcomes| {
-        combiners.step(batches.into_iter().flatten(), barrier, arrivals, outcomes)
+    at_barriers("Combine", batches, Pipeline, barriers, move |batches, barrier, out, outcomes| {
+        combiners.step(batches.into_iter().flatten(), barrier, out, outcomes)
     })
 }
 
@@ -167,8 +166,7 @@ impl QueryState for Combiner {
             let mut totals = totals.iter();
             for (slot, n) in (0..).zip(self.numbers.drain(..)) {
                 let name = table.key(slot);
-                let partials =
-                    outgoing_of(&mut self.outgoing, name).push(name, n, (EARLIEST, NEVER));
+                let partials = outgoing_of(&mut self.outgoing, name).push(name, n, EARLIEST, NEVER);
                 for (&reduction, total) in self.reductions.iter().zip(&mut totals) {
                     partials.push_partial(|out| total.write_partial(reduction, out));
                 }
@@ -204,7 +202,8 @@ impl Combiner {
         self.outgoing.fill_with(|| NamedPartials::with_capacity(room, self.reductions.len()));
         each_place(batch, self.has_each, |row, name, n| {
             let named = outgoing_of(&mut self.outgoing, name);
-            batch.scored.share(row, batch.n(row), named.push(name, n, batch.life(row)));
+            let (joins, expires) = batch.life(row);
+            batch.scored.share(row, batch.n(row), named.push(name, n, joins, expires));
             // With `each(…)`, one row may count under millions of entities, so check the memory within the row.
             if has_each {
                 self.context.account_in_steps(&mut self.accounted, named.bytes() * workers)?;

@@ -24,7 +24,7 @@ pub fn each<'scope>(
     context: &Arc<Context>,
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
     let context = context.clone();
-    at_barriers("Each", (events, Pipeline), barriers, move |arrivals, _, events, outcomes| {
+    at_barriers("Each", events, Pipeline, barriers, move |arrivals, _, events, outcomes| {
         // The copies count towards the memory limit until they are sent on, since one row may have millions.
         let (mut bytes, mut accounted) = (0, 0);
         let copied =

@@ -189,7 +189,7 @@ impl Judge {
                 ..Circumstances::default()
             };
             let evidence = Evidence::of(&scored, context.rules(schema), circumstances, known);
-            let evidence = evidence.of_some(&rows, (whole.len(), &newest_before));
+            let evidence = evidence.of_some(&rows, whole.len(), &newest_before);
             let observed = std::mem::take(&mut scored.batch.counts.preferences);
             if first.role != Role::Table {
                 forms.push(((!indexed(&position), position), (first.named.id, evidence, observed)));

@@ -63,8 +63,8 @@ fn replace<'scope, H: Holder>(
         }
         value => route(split_table(value).0),
     };
-    let input =
-        (if peers > 1 { events.flat_map(copies) } else { events }, Exchange::new(to_worker));
+    let input = if peers > 1 { events.flat_map(copies) } else { events };
+    let pact = Exchange::new(to_worker);
     let mut states = ByQuery::new(asking, |QueryForm { context, .. }| Replacer {
         context: context.clone(),
         latest: Latest::<H>::new(context.clone()),
@@ -72,7 +72,7 @@ fn replace<'scope, H: Holder>(
         has_begun: false,
         accounted: 0,
     });
-    at_barriers("LatestBy", input, barriers, move |arrivals, barrier, events, outcomes| {
+    at_barriers("LatestBy", input, pact, barriers, move |arrivals, barrier, events, outcomes| {
         states.step(arrivals.into_iter().flatten(), barrier, events, outcomes)
     })
 }

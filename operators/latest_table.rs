@@ -295,9 +295,7 @@ impl<H: Holder> Latest<H> {
             Some((head.n, row, &mut head.is_sent))
         }));
         let mut wanted = Vec::from_iter(0..live.len());
-        if !is_whole
-            && let Some(reach) = plan.screens()
-        {
+        if !is_whole && let Some(reach) = plan.screens() {
             let vectors = Vec::from_iter(live.iter().map(|(_, row, _)| row.vector()));
             let probabilities = live.iter().map(|(_, row, _)| row.probability()).collect();
             let score = |at: usize, position| vectors[at].get(position);

@@ -61,24 +61,31 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
         pending: Pending::default(),
         accounted: 0,
     });
-    let input = (words, DistributorPact(|_| ByKey));
+    let pact = DistributorPact(|_| ByKey);
     let uses_lattice = |standings: &StandingQueries| {
         standings.all.iter().any(|own| matches!(own.form.context.plan.filter, Filter::Sls(_)))
     };
     let (mut has_lattice, asking) = (uses_lattice(&asking.first), asking.clone());
-    at_barriers("LatticeUnion", input, barriers, move |arrivals, barrier, events, outcomes| {
-        if let Some(Ok(standings)) = barrier.roster.as_ref().map(|roster| asking.standings(roster))
-        {
-            has_lattice |= uses_lattice(&standings);
-        }
-        if !has_lattice {
-            arrivals.into_iter().for_each(|mut arrived| events.append(&mut arrived.events));
-            return true;
-        }
-        let pairs = arrivals.into_iter().flat_map(|own| own.events.into_iter().zip(own.words));
-        let arrivals = pairs.map(|(event, word)| (event.query, (event, word)));
-        unions.step(arrivals, barrier, events, outcomes)
-    })
+    at_barriers(
+        "LatticeUnion",
+        words,
+        pact,
+        barriers,
+        move |arrivals, barrier, events, outcomes| {
+            if let Some(Ok(standings)) =
+                barrier.roster.as_ref().map(|roster| asking.standings(roster))
+            {
+                has_lattice |= uses_lattice(&standings);
+            }
+            if !has_lattice {
+                arrivals.into_iter().for_each(|mut arrived| events.append(&mut arrived.events));
+                return true;
+            }
+            let pairs = arrivals.into_iter().flat_map(|own| own.events.into_iter().zip(own.words));
+            let arrivals = pairs.map(|(event, word)| (event.query, (event, word)));
+            unions.step(arrivals, barrier, events, outcomes)
+        },
+    )
 }
 
 /// Sent in place of a node when the job's own plan has no lattice, as with `--queries`. The receiver then computes

@@ -30,7 +30,8 @@ impl LastMeasures {
     /// reported.
     pub fn update<R: Ranked>(
         &mut self,
-        (key, state): (&[u8], &mut KeyState<R>),
+        key: &[u8],
+        state: &mut KeyState<R>,
         measures: &Measures,
         plan: &Plan,
     ) -> Result<Option<Change<R>>, Error> {

@@ -15,7 +15,7 @@ use timely::progress::Timestamp;
 use super::by_query::{Asking, ByQuery, PREVIEW_SHARE, QueryState};
 use super::measure::{LastMeasures, measure};
 use super::preview::preview;
-use super::reports::{Occasion, Outputs, Reporter, Schedule};
+use super::reports::{Occasion, Reporter, Schedule};
 use super::rounds::at_barriers;
 use super::why::Watchlist;
 use crate::kernel::key_state::KeyState;
@@ -23,7 +23,8 @@ use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::pending::Pending;
 use crate::kernel::plan::{Filter, Goal, Kernel, Removals};
 use crate::model::{
-    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, RowChange, Score, Tick, prefetch,
+    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, RowChange, Score, Tick,
+    prefetch,
 };
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome};
@@ -45,8 +46,7 @@ pub fn merge<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData>(
 ) -> StreamVec<'scope, T, Outcome<R>> {
     let (worker, mut state) = (events.scope().index(), None);
     let is_shared = events.scope().peers() > 1;
-    let input =
-        (events, Exchange::new(move |event: &Event<R>| if is_shared { home(event) } else { 0 }));
+    let pact = Exchange::new(move |event: &Event<R>| if is_shared { home(event) } else { 0 });
     let logic = move |events: Vec<Vec<Event<R>>>,
                       barrier: &Barrier,
                       none: &mut Vec<Event<R>>,
@@ -56,7 +56,7 @@ pub fn merge<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData>(
         });
         mergers.step(events.into_iter().flatten(), barrier, none, outcomes)
     };
-    at_barriers("Merge", input, barriers, logic).1
+    at_barriers("Merge", events, pact, barriers, logic).1
 }
 
 struct Merger<R> {
@@ -158,11 +158,9 @@ impl<R: Ranked> QueryState for Merger<R> {
                 Some(state) if tracks_changes => state.resume(plan),
                 _ => Ok(()),
             })?;
-            if tracks_changes
-                && let Some(measures) = &context.measures
-            {
-                for keyed in self.keys.iter_mut() {
-                    self.measured.update(keyed, measures, plan)?;
+            if tracks_changes && let Some(measures) = &context.measures {
+                for (key, state) in self.keys.iter_mut() {
+                    self.measured.update(key, state, measures, plan)?;
                 }
             }
             self.has_changed = true;
@@ -170,7 +168,7 @@ impl<R: Ranked> QueryState for Merger<R> {
                 outcomes.extend(self.result(EARLIEST, true)?.into_iter().map(Outcome::Reported));
             }
         }
-        if !self.make_reports(&context, (barrier, since), (none, outcomes))? {
+        if !self.make_reports(&context, barrier, since, none, outcomes)? {
             return Ok(false);
         }
 
@@ -223,7 +221,8 @@ impl<R: Ranked> Reporter for Merger<R> {
         tick: Tick,
         occasion: Occasion,
         barrier: &Barrier,
-        (_, outcomes): Outputs<Self>,
+        _: &mut Vec<Event<R>>,
+        outcomes: &mut Vec<Outcome<R>>,
     ) -> Result<usize, Error> {
         let changes = self.report(tick, occasion == Occasion::Flush, outcomes)?;
         if occasion == Occasion::WindowEnd {
@@ -299,7 +298,8 @@ impl<R: Ranked> Merger<R> {
                 }
                 (EventKind::Displaces(node), Filter::Sls(domain)) => {
                     let scores: Vec<Score> = domain.classes(node).map(Score::lowest).collect();
-                    if let Some(state) = self.keys.update(row.key()).and_then(KeyState::incremental) {
+                    if let Some(state) = self.keys.update(row.key()).and_then(KeyState::incremental)
+                    {
                         state.remove_point(&scores);
                     }
                 }
@@ -320,7 +320,7 @@ impl<R: Ranked> Merger<R> {
             if !changes.is_empty()
                 && let Some(measures) = &self.context.measures
             {
-                changes = Vec::from_iter(self.measured.update((key, state), measures, plan)?);
+                changes = Vec::from_iter(self.measured.update(key, state, measures, plan)?);
             }
             for change in &changes {
                 size += if let Change::Groups(groups) = change { groups.members.len() } else { 1 };

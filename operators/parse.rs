@@ -45,7 +45,9 @@ pub type Parsed = Rc<(ScoredBatch, JudgedParts)>;
 /// share.
 pub fn parse<'scope>(
     messages: StreamVec<'scope, Round, SourceMessage>,
-    (settings, schema, whole): (&Arc<InputSettings>, &Arc<Schema>, &Arc<Schema>),
+    settings: &Arc<InputSettings>,
+    schema: &Arc<Schema>,
+    whole: &Arc<Schema>,
     asking: &Asking,
 ) -> (StreamVec<'scope, Round, Parsed>, StreamVec<'scope, Round, SourceMessage>) {
     let mut builder = OperatorBuilder::new("Parse".to_owned(), messages.scope());
@@ -102,18 +104,23 @@ pub fn parse<'scope>(
                                 .entry(block.origin.layout_id)
                                 .or_insert_with(|| reader(layout, &settings));
                             if is_widened || block.replay != Replay::No {
-                                block.locate(&reader.1.demand);
+                                block.locate(&reader.witnesses.demand);
                             }
                             // The checks may remember this block's values for later blocks only if its rows are
                             // certain to be ranked, and to come before those blocks in the input.
                             let is_certain = !schema.skip_bad_rows
                                 && context.partitions == 1
-                                && !reader.1.may_withdraw()
+                                && !reader.witnesses.may_withdraw()
                                 && block.replay == Replay::No;
-                            let scoring = (&*settings, [&schema, &whole], &tables[..]);
+                            let scoring = Scoring {
+                                settings: &settings,
+                                schema: &schema,
+                                whole: &whole,
+                                tables: &tables,
+                            };
                             let known = is_certain.then_some(&mut known);
                             let (scored, mut summary) =
-                                read(block, position, reader, scoring, (&context, known));
+                                read(block, position, reader, scoring, &context, known);
                             let parts;
                             (parts, summary.findings) = judge.judge(&scored, &summary, is_certain);
                             batches.push(Rc::new((scored, parts)));
@@ -147,21 +154,36 @@ pub fn parse<'scope>(
 }
 
 /// A decoder for the job's fields and for the columns that only the checks read.
-type Reader = (Decoder, Witnesses);
+struct Reader {
+    decoder: Decoder,
+    witnesses: Witnesses,
+}
 
 fn reader(layout: &Layout, settings: &InputSettings) -> Reader {
     let witnesses = Witnesses::of(layout.format().names(), &settings.demand);
     let settings =
         Arc::new(InputSettings { demand: Arc::new(witnesses.demand.clone()), ..settings.clone() });
-    (layout.format().decoder(&settings), witnesses)
+    Reader { decoder: layout.format().decoder(&settings), witnesses }
+}
+
+/// What a block's rows are scored with.
+struct Scoring<'a> {
+    settings: &'a InputSettings,
+    /// With many queries, only the part of `whole` that all queries share.
+    schema: &'a Arc<Schema>,
+    /// The job's own schema.
+    whole: &'a Arc<Schema>,
+    /// The lookup tables, in the versions that apply to the block.
+    tables: &'a [Arc<SideTable>],
 }
 
 fn read(
     block: Block,
     position: Position,
-    (decoder, witnesses): &Reader,
-    (settings, [schema, whole], tables): (&InputSettings, [&Arc<Schema>; 2], &[Arc<SideTable>]),
-    (context, known): (&Context, Option<&mut Known>),
+    Reader { decoder, witnesses }: &Reader,
+    Scoring { settings, schema, whole, tables }: Scoring,
+    context: &Context,
+    known: Option<&mut Known>,
 ) -> (ScoredBatch, BlockSummary) {
     let (origin, has_arrived) = (block.origin.clone(), block.arrival.is_some());
     let Block { opens, split, is_surveyed, received, replay, .. } = block;

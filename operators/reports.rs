@@ -55,10 +55,6 @@ impl Schedule {
     }
 }
 
-/// Where an operator's data and outcomes go.
-pub type Outputs<'a, S> =
-    (&'a mut Vec<<S as QueryState>::Out>, &'a mut Vec<Outcome<<S as QueryState>::Row>>);
-
 /// The state of an operator that follows a job's reports.
 pub trait Reporter: QueryState + Sized {
     fn schedule(&mut self) -> &mut Schedule;
@@ -72,7 +68,8 @@ pub trait Reporter: QueryState + Sized {
         tick: Tick,
         occasion: Occasion,
         barrier: &Barrier,
-        outputs: Outputs<Self>,
+        out: &mut Vec<Self::Out>,
+        outcomes: &mut Vec<Outcome<Self::Row>>,
     ) -> Result<usize, Error>;
 
     /// The first tick at which there is work without further input.
@@ -86,8 +83,10 @@ pub trait Reporter: QueryState + Sized {
     fn make_reports(
         &mut self,
         context: &Context,
-        (barrier, since): (&Barrier, Tick),
-        (out, outcomes): Outputs<Self>,
+        barrier: &Barrier,
+        since: Tick,
+        out: &mut Vec<Self::Out>,
+        outcomes: &mut Vec<Outcome<Self::Row>>,
     ) -> Result<bool, Error> {
         let (tracks_changes, schedule) = (context.output.tracks_changes(), self.schedule());
         // The watermark of a live input may have gone back to the clock.
@@ -106,13 +105,13 @@ pub trait Reporter: QueryState + Sized {
                 _ if changes > CHANGES_PER_TURN => return Ok(false),
                 (None, Some(tick)) => (tick, Occasion::Report),
             };
-            changes += self.advance(tick, occasion, barrier, (out, outcomes))?;
+            changes += self.advance(tick, occasion, barrier, out, outcomes)?;
             self.schedule().reported = tick;
         }
         if barrier.flush.is_some() || !tracks_changes {
-            self.advance(barrier.due(), Occasion::Flush, barrier, (out, outcomes))?;
+            self.advance(barrier.due(), Occasion::Flush, barrier, out, outcomes)?;
         } else if let Some(tick) = barrier.catches_up {
-            self.advance(tick, Occasion::Flush, barrier, (out, outcomes))?;
+            self.advance(tick, Occasion::Flush, barrier, out, outcomes)?;
         }
         self.schedule().reported = barrier.closed;
         Ok(true)

@@ -88,7 +88,8 @@ impl<T: Timestamp + TotalOrder, S: Default> Rounds<T, S> {
 /// A program's own dataflow has no barriers. Its rows are all at tick 0, and each round reports that tick.
 pub fn at_barriers<'scope, T: Timestamp + TotalOrder, C: Container, D: 'static, R: 'static>(
     name: &str,
-    (input, pact): (Stream<'scope, T, C>, impl ParallelizationContract<T, C>),
+    input: Stream<'scope, T, C>,
+    pact: impl ParallelizationContract<T, C>,
     barriers: StreamVec<'scope, T, Barrier>,
     mut logic: impl FnMut(Vec<C>, &Barrier, &mut Vec<D>, &mut Vec<Outcome<R>>) -> bool + 'static,
 ) -> (StreamVec<'scope, T, D>, StreamVec<'scope, T, Outcome<R>>) {

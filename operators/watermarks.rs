@@ -51,8 +51,8 @@ pub fn watermarks<'scope>(
     context: &Arc<Context>,
 ) -> (StreamVec<'scope, Round, Rc<Placed>>, StreamVec<'scope, Round, Outcome>) {
     let (worker, context) = (batches.scope().index(), context.clone());
-    let input = (batches, Pipeline);
-    at_barriers("Watermarks", input, barriers, move |batches, barrier, timed, outcomes| {
+    let pact = Pipeline;
+    at_barriers("Watermarks", batches, pact, barriers, move |batches, barrier, timed, outcomes| {
         let placements = barrier.placements.iter().filter(|placement| placement.worker == worker);
         for (parsed, placement) in batches.into_iter().flatten().zip(placements) {
             let (mut scored, parts) =

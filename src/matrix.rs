@@ -135,7 +135,7 @@ impl<F: Fn(usize, usize) -> Score + Sync> Matrix<F> {
             scores.extend((0..self.columns).map(|column| (self.score)(row, column)))
         });
         let vectors = Vec::from_iter(scores.chunks(self.columns).map(Vector::Exact));
-        let ranks = rank(shape, &vectors, (band, usize::MAX), (self.threads, &self.interrupt));
+        let ranks = rank(shape, &vectors, band, usize::MAX, self.threads, &self.interrupt);
         if self.interrupt.is_raised() { Err(Error::interrupted()) } else { Ok(ranks) }
     }
 }

@@ -19,14 +19,15 @@ pub type News = Receiver<Result<Vec<Line>, Error>>;
 /// may be in the middle of being rewritten, and the job would lose all its queries.
 pub fn read(
     job: &Job,
-    (path, is_resumed): (&Path, bool),
+    path: &Path,
+    is_resumed: bool,
     settings: &InputSettings,
     context: &Context,
 ) -> Result<(Vec<Line>, Option<News>), Error> {
     let settings = InputSettings { spelling: Spelling::default(), ..settings.clone() };
     let (schema, _) = Schema::of_table("name", [(Field::named("query"), true)].into_iter())?;
     let schema = Schema { as_is: AsIs::ALL, ..schema };
-    let input = SideInput::new((path, job.query_rows.clone()), &schema, &settings, Some("# "));
+    let input = SideInput::new(path, job.query_rows.clone(), &schema, &settings, Some("# "));
     let (stamp, lines) = (input.stamp(), read_lines(&input)?);
     if is_resumed {
         input.check_filled()?;

@@ -143,7 +143,8 @@ impl QueryList {
     /// all queries are marked for replay.
     pub fn start(
         &mut self,
-        (restarted, is_rebuilt): (&[QueryId], bool),
+        restarted: &[QueryId],
+        is_rebuilt: bool,
         context: &Context,
     ) -> Result<(), Error> {
         self.renew(restarted, context)?;
@@ -366,7 +367,7 @@ impl QueryList {
                 context.plan.has_pools().then(|| pools.assign(&named, &form, &mut roster.last_id));
             let named = Arc::new(Named { id, cohort, pool, ..named });
             roster.queries.push(named.clone());
-            parsed.push(StandingQuery::new(named, Role::Query, (form, variant)));
+            parsed.push(StandingQuery::new(named, Role::Query, form, variant));
         }
         let is_same = |(a, b): (&Arc<Named>, &Arc<Named>)| a.id == b.id;
         let has_same_queries = roster.queries.len() == before.all.len()

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::{InputOptions, OutputOptions};
+use crate::jobs::setup::outputs::Destination;
 use crate::jobs::setup::reading::{column_names, delimiter};
 use crate::model::{AsIs, DecimalMark, Spelling, TimeSpelling, first_difference};
 
@@ -195,14 +196,10 @@ fn asked(job: &Given, name: &str, text: &str) -> Option<Schema> {
 }
 
 /// The fingerprint that a checkpoint stores. It adds the format of an output file, and the source's identity.
-pub fn stored_fingerprint(
-    job: &Job,
-    (emit, target, format): (Emit, &Target, Option<OutputFormat>),
-    source: &dyn Source,
-) -> Given {
-    let mut all = fingerprint(job, emit);
-    if let Target::File(_) = target {
-        let format = format.unwrap_or(OutputFormat::Rows);
+pub fn stored_fingerprint(job: &Job, destination: &Destination, source: &dyn Source) -> Given {
+    let mut all = fingerprint(job, destination.emit);
+    if let Target::File(_) = destination.target {
+        let format = destination.format.unwrap_or(OutputFormat::Rows);
         all.extend(given(serde_json::json!({ "output format": format })));
     }
     all.extend(source.identity().map(|own| (own.name.to_owned(), own.value)));

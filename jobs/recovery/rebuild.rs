@@ -130,8 +130,10 @@ impl Change<'_> {
 
 /// Plans the rebuild of a job, whose checkpoint in `directory` has these `records` and this `history`.
 pub fn plan(
-    (job, settings): (&Job, &Settings),
-    (directory, Records { header, rows }): (&Path, Records<StoredRows>),
+    job: &Job,
+    settings: &Settings,
+    directory: &Path,
+    Records { header, rows }: Records<StoredRows>,
     history: &History,
 ) -> Result<Rebuilt, Error> {
     let Settings { source, context, fingerprint, .. } = settings;
@@ -145,8 +147,7 @@ pub fn plan(
             ),
         ));
     }
-    let (recall, mut start, gap) =
-        choose(&change, (&header, rows), (settings, history), directory)?;
+    let (recall, mut start, gap) = choose(&change, &header, rows, settings, history, directory)?;
     let is_partial = gap.is_some();
     match gap {
         Some(gap) if job.long_run.rebuild != Some(Rebuild::Partial) => {
@@ -202,8 +203,10 @@ pub fn plan(
 /// Chooses where the rows come from. Also returns the progress at which they begin, and the reason if some are missing.
 fn choose(
     change: &Change,
-    (Header { progress, counts, .. }, rows): (&Header, StoredRows),
-    (Settings { source, schema, context, input, .. }, history): (&Settings, &History),
+    Header { progress, counts, .. }: &Header,
+    rows: StoredRows,
+    Settings { source, schema, context, input, .. }: &Settings,
+    history: &History,
     directory: &Path,
 ) -> Result<(Recall, PartitionProgress, Option<String>), Error> {
     let (old, clock) = (&progress.partitions[0], &context.clock);

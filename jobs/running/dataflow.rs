@@ -54,7 +54,9 @@ pub struct Resources {
 /// which with `-q` is the job's own schema.
 pub fn work(
     worker: &mut Worker,
-    (input, shared, schema): (&Arc<InputSettings>, &Arc<Schema>, &Arc<Schema>),
+    input: &Arc<InputSettings>,
+    shared: &Arc<Schema>,
+    schema: &Arc<Schema>,
     asking: &Asking,
     Resources { feed, progress, restored }: Resources,
     writer: Option<Writer>,
@@ -64,7 +66,7 @@ pub fn work(
     let (mut messages, mut calls) = (InputHandleVec::new(), InputHandleVec::new());
     let signals = Rc::new(Signals::default());
     let probe = worker.dataflow::<Round, _, _>(|scope| {
-        let (batches, blocks) = parse(messages.to_stream(scope), (input, shared, schema), asking);
+        let (batches, blocks) = parse(messages.to_stream(scope), input, shared, schema, asking);
         let (barriers, summaries) = epochs(blocks, shared, asking, progress);
         let (heard, control) = (signals.clone(), context.control.clone());
         let barriers = barriers.inspect(move |barrier: &Barrier| {

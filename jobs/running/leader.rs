@@ -71,7 +71,7 @@ impl Leader {
         }
         let Settings { source, input, schema, shared, context, output, query_list, .. } =
             &*settings;
-        self.lookups = Lookups::read(job, (input, shared), query_list.as_ref(), context)?;
+        self.lookups = Lookups::read(job, input, shared, query_list.as_ref(), context)?;
         self.store = job.long_run.checkpoint.as_deref().map(Store::open).transpose()?;
         let log = settings.query_list.as_ref().and_then(|list| list.sources.log.as_ref());
         require(log.is_none_or(QueryLog::is_unchanged), WRITTEN_MEANWHILE)?;
@@ -84,7 +84,9 @@ impl Leader {
         let (entry, kept) = position.map_or((0, 0), |position| (position.entry, position.kept));
         let history = self.history.insert(history::open(job, schema, kept)?).clone();
         let Written { state, held, succession } = match job.saved_in().zip(records) {
-            Some(saved) => self.go_on(job, settings, saved, &history)?,
+            Some((directory, records)) => {
+                self.go_on(job, settings, directory, records, &history)?
+            }
             None => Written::default(),
         };
         self.note_history(settings, &history);
@@ -102,7 +104,8 @@ impl Leader {
         let writer = self.writer.insert(Writer::new(
             sink,
             store,
-            (hold, held),
+            hold,
+            held,
             settings.queries.clone(),
             context,
         ));
@@ -122,9 +125,7 @@ impl Leader {
         writer.listeners.extend(source.listener()?);
         // A rebuilt job must still read the old job's journal, even if it needs none of its own.
         let has_journal = settings.has_journal() || entry > 0 && context.partitions == 1;
-        if has_journal
-            && let Some(directory) = job.long_run.checkpoint.clone()
-        {
+        if has_journal && let Some(directory) = job.long_run.checkpoint.clone() {
             let journal = self.journal.insert(Arc::new(journal(&directory, job, settings))).clone();
             self.lookups.use_archive(TableArchive::open(&directory), entry);
             writer.listeners.push(Box::new(move |positions| {
@@ -154,7 +155,8 @@ impl Leader {
         &mut self,
         job: &Job,
         settings: &Settings,
-        (directory, mut records): (&Path, Records<StoredRows>),
+        directory: &Path,
+        mut records: Records<StoredRows>,
         history: &History,
     ) -> Result<Written, Error> {
         let found = difference(&mut records.header, &settings.fingerprint, &*settings.source);
@@ -174,7 +176,7 @@ impl Leader {
         }
         let closed = records.header.progress.closed;
         let Rebuilt { recall, position, progress, sink, succession } =
-            rebuild::plan((job, settings), (directory, records), history)?;
+            rebuild::plan(job, settings, directory, records, history)?;
         tracing::info!("rebuilding the job, since {difference}");
         (self.resources.progress, self.rebuild) = (Some(progress), Some((recall, position)));
         Ok(Written { state: sink, held: Vec::new(), succession: Some((succession, closed)) })

@@ -241,7 +241,7 @@ impl Job {
         let run = move |worker: &mut Worker| {
             let resources = take_if(&resources, worker.index().is_multiple_of(workers));
             let writer = take_if(&writer, worker.index() == asking.context.writer);
-            work(worker, (&input, &shared, &schema), &asking, resources, writer);
+            work(worker, &input, &shared, &schema, &asking, resources, writer);
         };
         match is_given {
             true => launch_and_join(workers, control, run),

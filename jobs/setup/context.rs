@@ -99,10 +99,19 @@ fn writes_records(job: &Job, destination: &Destination) -> bool {
         && job.keeper.is_none()
 }
 
+/// The parts of a [`Context`] that are decided first, because other settings depend on them.
+pub struct Decisions {
+    pub plan: Plan,
+    pub clock: Clock,
+    pub output: OutputMode,
+    pub supply: Supply,
+}
+
 pub fn context(
     job: &Job,
-    (plan, clock, output, supply): (Plan, Clock, OutputMode, Supply),
-    (schema, destination): (&Schema, &Destination),
+    Decisions { plan, clock, output, supply }: Decisions,
+    schema: &Schema,
+    destination: &Destination,
     membership: &Membership,
     control: &Arc<Control>,
 ) -> Context {

@@ -65,6 +65,6 @@ pub fn create(path: &Path) -> std::io::Result<std::fs::File> {
 pub fn open(job: &Job, schema: &Schema, kept: u64) -> Result<Arc<History>, Error> {
     let names = Vec::from_iter(schema.fields.iter().map(|field| &field.name));
     let stamp = format!("{names:?} {:?}", schema.selection.fields);
-    History::open(job.long_run.checkpoint.as_deref(), kept, (stamp, most_bytes(job)), create)
+    History::open(job.long_run.checkpoint.as_deref(), kept, stamp, most_bytes(job), create)
         .map(Arc::new)
 }

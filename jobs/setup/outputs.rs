@@ -46,7 +46,9 @@ impl Destination {
 pub fn output_settings(
     job: &Job,
     Destination { command, emit, target, format, undo_log, is_all_or_nothing }: Destination,
-    (source, schema, input): (&dyn Source, &Arc<Schema>, &InputSettings),
+    source: &dyn Source,
+    schema: &Arc<Schema>,
+    input: &InputSettings,
     context: &Context,
     fingerprint: &Given,
 ) -> Result<OutputSettings, Error> {

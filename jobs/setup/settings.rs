@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::checks::{check_journal, check_running, checked_command};
-use super::context::{context, output_mode, supply, takes_edits};
+use super::context::{Decisions, context, output_mode, supply, takes_edits};
 use super::outputs::{Destination, output_settings};
 use super::plan::Planner;
 use super::reading::{self, input_settings};
@@ -108,8 +108,7 @@ impl Settings {
             list.sources.is_given = job.query_rows.is_some();
             if let Some(path) = &job.query.queries {
                 let is_resumed = saved.is_some() || is_rebuilt;
-                let (lines, news) =
-                    query_file::read(job, (path, is_resumed), &self.input, context)?;
+                let (lines, news) = query_file::read(job, path, is_resumed, &self.input, context)?;
                 list.sources.list(lines);
                 list.sources.news = news;
             }
@@ -129,7 +128,7 @@ impl Settings {
                     joining == Joining::ByReplay,
                 )
             };
-            list.start((&saved.map_or(Ok(Vec::new()), mend)?, is_rebuilt), context)?;
+            list.start(&saved.map_or(Ok(Vec::new()), mend)?, is_rebuilt, context)?;
         }
         self.widen(job, &list.asked);
         self.query_list = Some(list);
@@ -181,13 +180,12 @@ impl Settings {
         let mode = output_mode(job, &destination, supply);
         let planner = Planner::new(&destination, mode, &membership, &control.interrupt);
         let plan = planner.plan(job, &schema)?;
-        let parts = (plan, clock, mode, supply);
-        let context = context(job, parts, (&schema, &destination), &membership, control);
+        let decisions = Decisions { plan, clock, output: mode, supply };
+        let context = context(job, decisions, &schema, &destination, &membership, control);
         check_journal(job, &*source, context.partitions)?;
-        let written = (destination.emit, &destination.target, destination.format);
-        let fingerprint = stored_fingerprint(job, written, &*source);
+        let fingerprint = stored_fingerprint(job, &destination, &*source);
         let output =
-            output_settings(job, destination, (&*source, &schema, &input), &context, &fingerprint)?;
+            output_settings(job, destination, &*source, &schema, &input, &context, &fingerprint)?;
         let queries = context.has_queries.then(|| {
             let compiler = JobCompiler {
                 job: Job { caller: None, query_rows: None, heir: None, ..job.clone() },

@@ -37,7 +37,8 @@ impl Lookups {
     /// Reads the tables. A live job then keeps watching their files.
     pub fn read(
         job: &Job,
-        (settings, schema): (&InputSettings, &Schema),
+        settings: &InputSettings,
+        schema: &Schema,
         queries: Option<&QueryList>,
         context: &Context,
     ) -> Result<Lookups, Error> {
@@ -54,15 +55,17 @@ impl Lookups {
                 .map(|(place, field)| (field.clone(), settings.demand.is_own(*place)));
             let (own, fields) = Schema::of_table(&given.column, wanted)?;
             let own = Arc::new(Schema { as_is: schema.as_is, ..own });
-            let input = SideInput::new((&given.file, given.rows.clone()), &own, settings, None);
+            let input = SideInput::new(&given.file, given.rows.clone(), &own, settings, None);
             let (mut demand, name) = (Demand::clone(&settings.demand), lookup.name.clone());
             if job.accepts_queries() {
                 // A later query may compare any of the fields, and must then find the column of its unit.
                 demand.measures.extend(lookup.fields.iter().map(|&(field, _)| vec![field]));
             }
             let read = move |input: &SideInput| {
-                let (reading, user) = ((&input.settings, most), (&demand, &*name));
-                input.read(|blocks| SideTable::read(blocks, (&own, fields.clone()), reading, user))
+                let settings = &input.settings;
+                input.read(|blocks| {
+                    SideTable::read(blocks, &own, fields.clone(), settings, most, &demand, &name)
+                })
             };
             let (stamp, table) = (input.stamp(), read(&input)?);
             lookups.places.push(lookup.fields.iter().map(|&(place, _)| place).collect());
@@ -163,7 +166,7 @@ pub fn all_fields(job: &Job, settings: &InputSettings) -> Result<Vec<Field>, Err
     let mut fields = Vec::new();
     for given in &job.input.lookup {
         let (schema, _) = Schema::of_table(&given.column, [].into_iter())?;
-        let input = SideInput::new((&given.file, given.rows.clone()), &schema, settings, None);
+        let input = SideInput::new(&given.file, given.rows.clone(), &schema, settings, None);
         let first = input.read(|blocks| blocks.next().transpose())?;
         let names = first.iter().flat_map(|block| block.origin.layout.format().names());
         let named = names.filter(|name| !name.is_empty());

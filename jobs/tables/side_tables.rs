@@ -53,7 +53,8 @@ impl SideInput {
     /// A side file that is read for the fields of `schema`. It inherits how the `job` spells values, but not the job's
     /// layout settings, such as the delimiter.
     pub fn new(
-        (path, rows): (&Path, Option<Vec<Rows>>),
+        path: &Path,
+        rows: Option<Vec<Rows>>,
         schema: &Schema,
         job: &InputSettings,
         comment: Option<&str>,

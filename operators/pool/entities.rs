@@ -65,7 +65,7 @@ impl Members for EntityPool {
             Arrival::Event(Event { row, kind, .. }, _) => {
                 let joins = if kind == EventKind::Live { EARLIEST } else { row.joins() };
                 let mut named = NamedPartials::with_capacity(1, self.places.len());
-                let partials = named.push([row.key(), row.id()], row.n(), (joins, row.expires()));
+                let partials = named.push([row.key(), row.id()], row.n(), joins, row.expires());
                 for partial in row.values() {
                     partials.push_partial(|out| out.extend_from_slice(partial));
                 }
@@ -138,7 +138,7 @@ impl Members for EntityPool {
     fn judge(&self, asker: &Asker, slots: &[u32]) -> Result<(Vec<RowStatus>, ScoreTable), Error> {
         let (schema, cells) =
             (&asker.form.schema, EntityCells::new(&self.aggregates, slots, asker.places));
-        entities(schema).judge((&schema.query, schema.missing), &cells)
+        entities(schema).judge(&schema.query, schema.missing, &cells)
     }
 
     fn rows(
@@ -150,7 +150,7 @@ impl Members for EntityPool {
     ) -> Result<Vec<Row>, Error> {
         let (schema, cells) =
             (&asker.form.schema, EntityCells::new(&self.aggregates, slots, asker.places));
-        let rows = entities(schema).rows((&schema.query, schema.missing), &cells, variant, tick)?;
+        let rows = entities(schema).rows(&schema.query, schema.missing, &cells, variant, tick)?;
         Ok(rows.into_iter().map(|(row, _)| row).collect())
     }
 
@@ -170,7 +170,7 @@ impl Members for EntityPool {
         let (schema, table, mut slots) = (&self.schema, self.aggregates.table(), self.slots());
         slots.retain(|&slot| is_watched(&self.context, table.key(slot)[1]));
         let cells = EntityCells::new(&self.aggregates, &slots, &self.places);
-        let live = entities(schema).rows((&schema.query, schema.missing), &cells, &[], tick)?;
+        let live = entities(schema).rows(&schema.query, schema.missing, &cells, &[], tick)?;
         let is_gone =
             |row: &&Row| !table.find([row.key(), row.id()]).is_some_and(|slot| self.is_live(slot));
         let gone = self.gone.values().filter(is_gone).map(|row| (row.clone(), RowStatus::Ranked));

@@ -18,7 +18,7 @@ use self::members::Members;
 use self::rows::RowPool;
 use self::subscribers::{Publication, Subscribers};
 use super::by_query::{Asking, ByQuery, QueryState};
-use super::reports::{Occasion, Outputs, Reporter, Schedule};
+use super::reports::{Occasion, Reporter, Schedule};
 use super::rounds::at_barriers;
 use crate::kernel::pending::Pending;
 use crate::model::{EARLIEST, Error, Event, EventKind, QueryId, Ranked, Row, Tick};
@@ -44,8 +44,8 @@ pub fn pools<'scope>(
         schedule: Schedule::new(),
         accounted: 0,
     });
-    let input = (arrivals, Exchange::new(Arrival::worker));
-    at_barriers("Pools", input, barriers, move |arrivals, barrier, events, outcomes| {
+    let pact = Exchange::new(Arrival::worker);
+    at_barriers("Pools", arrivals, pact, barriers, move |arrivals, barrier, events, outcomes| {
         let is_replacement = |arrival: &Arrival| {
             matches!(arrival, Arrival::Event(Event { kind: EventKind::Replaced(_), .. }, _))
         };
@@ -77,7 +77,8 @@ impl Pool {
         &mut self,
         tick: Tick,
         kind: EventKind,
-        (events, outcomes): Outputs<Self>,
+        events: &mut Vec<Event>,
+        outcomes: &mut Vec<Outcome>,
     ) -> Result<(), Error> {
         let mut changed = self.members.report();
         changed.sort_unstable();
@@ -132,15 +133,15 @@ impl QueryState for Pool {
         if std::mem::take(&mut self.is_restoring) {
             self.members.join(EARLIEST);
             if tracks_changes {
-                self.publish(since, EventKind::Live, (events, outcomes))?;
+                self.publish(since, EventKind::Live, events, outcomes)?;
             }
         }
-        self.make_reports(&context, (barrier, since), (events, outcomes))?;
+        self.make_reports(&context, barrier, since, events, outcomes)?;
         if (tracks_changes || barrier.finish || barrier.preview || barrier.gives_result)
             && !barrier.is_muted
         {
             let tick = barrier.flush.or(barrier.catches_up).unwrap_or(barrier.closed);
-            self.publish(tick, EventKind::Joins, (events, outcomes))?;
+            self.publish(tick, EventKind::Joins, events, outcomes)?;
         }
         if barrier.checkpoint {
             self.members.save(self.schedule.window_end, outcomes);
@@ -186,7 +187,8 @@ impl Reporter for Pool {
         tick: Tick,
         occasion: Occasion,
         barrier: &Barrier,
-        outputs: Outputs<Self>,
+        events: &mut Vec<Event>,
+        outcomes: &mut Vec<Outcome>,
     ) -> Result<usize, Error> {
         self.members.join(tick);
         while let Some((replaced, ())) = self.replacements.pop(tick) {
@@ -194,7 +196,7 @@ impl Reporter for Pool {
         }
         self.members.expire(tick);
         if occasion != Occasion::Flush && !barrier.is_muted {
-            self.publish(tick.min(barrier.due()), EventKind::Joins, outputs)?;
+            self.publish(tick.min(barrier.due()), EventKind::Joins, events, outcomes)?;
         }
         if occasion == Occasion::WindowEnd {
             self.members.reset();

@@ -133,7 +133,7 @@ impl Members for RowPool {
                 && let Some(aim) = aims.next()
             {
                 let text = |row: usize| rows[row].values().nth(aim).unwrap_or_default();
-                let values = Spelling::default().column(rows.len(), (0, preference.wants()), text);
+                let values = Spelling::default().column(rows.len(), 0, preference.wants(), text);
                 return preference.score_column(values).1;
             }
             let position = query.layout.iter().position(|&own| own == at).unwrap_or_default();

@@ -207,7 +207,7 @@ impl Subscribers {
                 false => slots.clone(),
             };
             self.bytes -= group.bytes();
-            let published = group.publish(report, own(&fresh), || own(&all), (events, outcomes));
+            let published = group.publish(report, own(&fresh), || own(&all), events, outcomes);
             if let Err(error) = published {
                 if !group.form.context.has_queries {
                     return Err(error);
@@ -234,7 +234,8 @@ impl Group {
         report: &Publication,
         fresh: Vec<u32>,
         all: impl FnOnce() -> Vec<u32>,
-        (events, outcomes): (&mut Vec<Event>, &mut Vec<Outcome>),
+        events: &mut Vec<Event>,
+        outcomes: &mut Vec<Outcome>,
     ) -> Result<(), Error> {
         self.drop_leaving(outcomes);
         let asker = Asker { form: &self.form, places: &self.places };
@@ -442,8 +443,7 @@ fn band(plan: &Plan, k: u32, table: &ScoreTable, mut rows: Vec<usize>) -> Vec<us
     let scores = Vec::from_iter(rows.iter().map(|&row| table.vector(row)));
     let vectors = Vec::from_iter(scores.iter().map(|scores| Vector::Exact(scores)));
     let mut ranks =
-        rank(&plan.shape, &vectors, (Some(k as usize), usize::MAX), (1, &plan.interrupt))
-            .into_iter();
+        rank(&plan.shape, &vectors, Some(k as usize), usize::MAX, 1, &plan.interrupt).into_iter();
     rows.retain(|_| ranks.next() != Some(0));
     rows
 }

@@ -54,7 +54,8 @@ macro_rules! with_view {
 fn matrix<'a, T: Element + Copy + Into<Number>>(
     points: ArrayView2<'a, T>,
     maximize: &'a [bool],
-    (threads, interrupt): (usize, &Interrupt),
+    threads: usize,
+    interrupt: &Interrupt,
 ) -> Matrix<impl Fn(usize, usize) -> Score + Sync + 'a> {
     let score = move |row, column: usize| match maximize[column] {
         true => Score::highest(points[(row, column)]),
@@ -73,7 +74,7 @@ pub fn mask<'py>(
 ) -> PyResult<Bound<'py, PyArray1<bool>>> {
     let interrupt = &Interrupt::default();
     let mask = with_view!(points, |view, Arrow| {
-        call(py, threads > 0, interrupt, || matrix(view, &maximize, (threads, interrupt)).skyline())
+        call(py, threads > 0, interrupt, || matrix(view, &maximize, threads, interrupt).skyline())
     });
     Ok(PyArray1::from_vec(py, mask?))
 }
@@ -90,7 +91,7 @@ pub fn layers<'py>(
         |layers: Result<Vec<u32>, Error>| Ok(layers?.into_iter().map(i64::from).collect());
     let layers = with_view!(points, |view, Arrow| {
         call(py, threads > 0, interrupt, || {
-            widened(matrix(view, &maximize, (threads, interrupt)).layers())
+            widened(matrix(view, &maximize, threads, interrupt).layers())
         })
     });
     Ok(PyArray1::from_vec(py, layers?))
@@ -111,7 +112,7 @@ pub fn hypervolume(
     let reference = Vec::from_iter(reference.iter().enumerate().map(score));
     with_view!(points, |view, Arrow| {
         call(py, threads > 0, interrupt, || {
-            matrix(view, &maximize, (threads, interrupt)).hypervolume(&reference)
+            matrix(view, &maximize, threads, interrupt).hypervolume(&reference)
         })
     })
 }

@@ -232,7 +232,7 @@ impl Evidence {
     ///
     /// `length` is the number of rows in the block, and `before` has the newest time before each row. The other
     /// checks of times have been made once for all queries.
-    pub fn of_some(mut self, rows: &[u32], (length, before): (usize, &[Option<Tick>])) -> Evidence {
+    pub fn of_some(mut self, rows: &[u32], length: usize, before: &[Option<Tick>]) -> Evidence {
         let spot = |own: usize| {
             let row = rows.get(own).map_or(length, |&row| row as usize);
             (row, before.get(row).copied().flatten())

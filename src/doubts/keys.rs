@@ -22,7 +22,8 @@ pub struct Matches {
 /// Only then does the error suggest matching with `fold`.
 pub fn near_miss(
     [key, near]: [&[u8]; 2],
-    (lookup, columns): (&Lookup, &[String]),
+    lookup: &Lookup,
+    columns: &[String],
     is_unique: bool,
 ) -> Error {
     let folded = |parts: &[String]| {
@@ -61,7 +62,8 @@ impl Tables {
     /// table.
     pub fn take(
         &mut self,
-        (table, matches): (usize, Matches),
+        table: usize,
+        matches: Matches,
         is_first: bool,
         is_live: bool,
     ) -> Option<(usize, Error)> {

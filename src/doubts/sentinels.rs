@@ -307,7 +307,12 @@ struct Watched<'a> {
 }
 
 /// The steps of a block, in input order.
-pub fn steps(schema: &Schema, scored: &ScoredBatch, wanted: Wanted, known: &mut Known) -> Vec<Step> {
+pub fn steps(
+    schema: &Schema,
+    scored: &ScoredBatch,
+    wanted: Wanted,
+    known: &mut Known,
+) -> Vec<Step> {
     if known.0.is_empty() {
         known.0.extend(watches(schema).into_iter().map(|watch| (watch, Extremes::default())));
     }
@@ -341,8 +346,15 @@ pub fn steps(schema: &Schema, scored: &ScoredBatch, wanted: Wanted, known: &mut 
                     false => known.0[position].1.add(cost, computed, costs.1),
                 };
                 if is_step {
-                    let place = is_doubtful.then(|| scored.batch.cells.place(row).to_string().into());
-                    steps.push(Step { row: row as u32, watch: position as u32, cost, computed, place });
+                    let place =
+                        is_doubtful.then(|| scored.batch.cells.place(row).to_string().into());
+                    steps.push(Step {
+                        row: row as u32,
+                        watch: position as u32,
+                        cost,
+                        computed,
+                        place,
+                    });
                     must_stay.push(is_needed);
                 }
             }

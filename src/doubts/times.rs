@@ -117,9 +117,11 @@ impl RowTimes {
     /// such rows are `skipped`.
     pub fn judge(
         &self,
-        (rules, clock): (TimeRules, &Clock),
+        rules: TimeRules,
+        clock: &Clock,
         before: SplitProgress,
-        (is_live, skipped): (bool, bool),
+        is_live: bool,
+        skipped: bool,
     ) -> Judged {
         let place = |line| Place { line, ..self.place.clone() };
         let (mut judged, mut own) = (Judged::default(), None::<(Tick, Option<Tick>, Option<u64>)>);

@@ -169,7 +169,7 @@ impl Memory {
         let is_live = trial.block.is_live;
         let tables = std::mem::take(&mut trial.block.matches);
         for (table, (matches, before)) in tables.into_iter().enumerate() {
-            match self.tables.take((table, matches), is_first, is_live) {
+            match self.tables.take(table, matches, is_first, is_live) {
                 Some((_, error)) if is_live => warnings.push(error.to_string()),
                 Some((row, error)) if trial.has(row) => trial.block.end_at((row, before), error),
                 _ => {}
@@ -222,7 +222,7 @@ impl Memory {
         let Some(mut times) = block.times.take() else { return };
         let skips = rules.schema.skip_bad_rows;
         times.amend(block.rows, &trial.verdict.second_pass, &trial.verdict.repeats);
-        let judged = times.judge((rules.times, rules.clock), *standing, (block.is_live, skips));
+        let judged = times.judge(rules.times, rules.clock, *standing, block.is_live, skips);
         (block.newest, trial.verdict.ahead) = (judged.newest, judged.ahead);
         for (row, cause, error) in judged.refused {
             if skips {

@@ -205,7 +205,8 @@ impl NamedPartials {
         &mut self,
         [key, id]: [&[u8]; 2],
         n: u64,
-        (joins, expires): (Tick, Tick),
+        joins: Tick,
+        expires: Tick,
     ) -> &mut Partials {
         if !key.is_empty() {
             self.names.extend_from_slice(key);

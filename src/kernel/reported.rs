@@ -120,7 +120,7 @@ impl<R: Ranked> Reported<R> {
         };
         if let (Some(likely), Some(dsg)) = (&mut self.likely, &self.dsg) {
             let affected = touched.iter().map(|&id| (id, algorithm.rank(points, id).is_some()));
-            likely.update((points, dsg, log), affected, changes);
+            likely.update(points, dsg, log, affected, changes);
             return Ok(());
         }
         for &id in touched {
@@ -154,7 +154,13 @@ impl<R: Ranked> Reported<R> {
         Shown { layer, parents, pick: pick(plan, points, id).cloned() }
     }
 
-    fn earliest_dominator(&self, plan: &Plan, points: &Points<R>, algorithm: &Algorithm, id: PointId) -> Option<R> {
+    fn earliest_dominator(
+        &self,
+        plan: &Plan,
+        points: &Points<R>,
+        algorithm: &Algorithm,
+        id: PointId,
+    ) -> Option<R> {
         let mut earliest: Option<&R> = None;
         let index = match algorithm {
             Algorithm::Skyband(band) => band.index(),
@@ -170,63 +176,62 @@ impl<R: Ranked> Reported<R> {
     }
 }
 
-    /// Appends the changes at one point, given how the point was shown `before` and how it is shown `now`.
-    fn compare<R: Ranked>(
-        points: &Points<R>,
-        log: &ChangeLog<R>,
-        id: PointId,
-        [before, now]: [Option<&Shown<R>>; 2],
- dominator: impl Fn() -> Option<R> + Copy,
-        changes: &mut Vec<Change<R>>,
-    ) {
-        let enter = |now: &Shown<R>, held: &StoredRow<R>, otherwise| {
-            now.change(true, &held.row, if held.fresh { Reason::Arrived } else { otherwise }, None)
-        };
-        if let Some(before) = before {
-            for (_, row, reason) in left_at(log, id).iter().filter(|(_, row, _)| before.shows(row))
-            {
-                let by = (*reason == Reason::Dominated).then(dominator).flatten();
-                changes.push(before.change(false, row, *reason, by));
+/// Appends the changes at one point, given how the point was shown `before` and how it is shown `now`.
+fn compare<R: Ranked>(
+    points: &Points<R>,
+    log: &ChangeLog<R>,
+    id: PointId,
+    [before, now]: [Option<&Shown<R>>; 2],
+    dominator: impl Fn() -> Option<R> + Copy,
+    changes: &mut Vec<Change<R>>,
+) {
+    let enter = |now: &Shown<R>, held: &StoredRow<R>, otherwise| {
+        now.change(true, &held.row, if held.fresh { Reason::Arrived } else { otherwise }, None)
+    };
+    if let Some(before) = before {
+        for (_, row, reason) in left_at(log, id).iter().filter(|(_, row, _)| before.shows(row)) {
+            let by = (*reason == Reason::Dominated).then(dominator).flatten();
+            changes.push(before.change(false, row, *reason, by));
+        }
+    }
+    let rows = points.rows(id);
+    match (before, now) {
+        (None, None) => {}
+        (None, Some(now)) => {
+            let shown = rows.iter().filter(|held| now.shows(&held.row));
+            changes.extend(shown.map(|held| enter(now, held, Reason::Promoted)));
+        }
+        (Some(before), None) => {
+            let mut leavers =
+                rows.iter().filter(|held| !held.fresh && before.shows(&held.row)).peekable();
+            let by = leavers.peek().and_then(|_| dominator());
+            let leave = |row| before.change(false, row, Reason::Dominated, by.clone());
+            changes.extend(leavers.map(|held| leave(&held.row)));
+        }
+        (Some(before), Some(now)) if let (Some(old), Some(new)) = (&before.pick, &now.pick) => {
+            // An entity may leave and return under the same number, so equal numbers do not prove that the row
+            // is unchanged.
+            let picked = points.row(id, new.n());
+            if old.n() != new.n() || picked.is_some_and(|held| held.fresh) {
+                let tied = points.row(id, old.n()).filter(|held| !held.fresh);
+                changes.extend(tied.map(|_| before.change(false, old, Reason::Tied, None)));
+                changes.extend(picked.map(|held| enter(now, held, Reason::Promoted)));
             }
         }
-        let rows = points.rows(id);
-        match (before, now) {
-            (None, None) => {}
-            (None, Some(now)) => {
-                let shown = rows.iter().filter(|held| now.shows(&held.row));
-                changes.extend(shown.map(|held| enter(now, held, Reason::Promoted)));
-            }
-            (Some(before), None) => {
-                let mut leavers =
-                    rows.iter().filter(|held| !held.fresh && before.shows(&held.row)).peekable();
-                let by = leavers.peek().and_then(|_| dominator());
-                let leave = |row| before.change(false, row, Reason::Dominated, by.clone());
-                changes.extend(leavers.map(|held| leave(&held.row)));
-            }
-            (Some(before), Some(now)) if let (Some(old), Some(new)) = (&before.pick, &now.pick) => {
-                // An entity may leave and return under the same number, so equal numbers do not prove that the row
-                // is unchanged.
-                let picked = points.row(id, new.n());
-                if old.n() != new.n() || picked.is_some_and(|held| held.fresh) {
-                    let tied = points.row(id, old.n()).filter(|held| !held.fresh);
-                    changes.extend(tied.map(|_| before.change(false, old, Reason::Tied, None)));
-                    changes.extend(picked.map(|held| enter(now, held, Reason::Promoted)));
+        (Some(before), Some(now)) if before.same_place(now) => {
+            let joined = joined_at(log, id).iter().filter_map(|&(_, n)| points.row(id, n));
+            changes.extend(joined.map(|held| enter(now, held, Reason::Arrived)));
+        }
+        (Some(before), Some(now)) => {
+            for held in rows {
+                if !held.fresh {
+                    changes.push(before.change(false, &held.row, Reason::Moved, None));
                 }
-            }
-            (Some(before), Some(now)) if before.same_place(now) => {
-                let joined = joined_at(log, id).iter().filter_map(|&(_, n)| points.row(id, n));
-                changes.extend(joined.map(|held| enter(now, held, Reason::Arrived)));
-            }
-            (Some(before), Some(now)) => {
-                for held in rows {
-                    if !held.fresh {
-                        changes.push(before.change(false, &held.row, Reason::Moved, None));
-                    }
-                    changes.push(enter(now, held, Reason::Moved));
-                }
+                changes.push(enter(now, held, Reason::Moved));
             }
         }
     }
+}
 
 /// The row that `--ties` shows for a point, unless it shows all.
 pub fn pick<'a, R: Ranked>(plan: &Plan, points: &'a Points<R>, id: PointId) -> Option<&'a R> {

@@ -279,15 +279,11 @@ impl Skyband {
         let is_inside = !beaten_outside
             && self.inside.at_or_above(vectors, vector, rotation, &mut count).is_continue();
         self.set_side(points, id, if is_inside { Side::Inside } else { Side::Outside });
-        if is_inside
-            && let Some(loads) = &mut self.loads
-        {
+        if is_inside && let Some(loads) = &mut self.loads {
             *slot(&mut loads.of_points, id) = (dominators, found.len());
             loads.edges += found.len();
         }
-        if !is_inside
-            && let Some(outside) = &mut self.outside
-        {
+        if !is_inside && let Some(outside) = &mut self.outside {
             found.iter().for_each(|&dominator| outside.watched.watch(id, dominator));
         }
         is_inside

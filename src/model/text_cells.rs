@@ -47,7 +47,7 @@ impl TextCells {
 
 impl Cells for TextCells {
     fn column(&self, field: usize, wanted: Type) -> Column {
-        self.spelling.column(self.rows(), (field, wanted), |row| self.text(row, field))
+        self.spelling.column(self.rows(), field, wanted, |row| self.text(row, field))
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {

@@ -238,7 +238,8 @@ impl Queries {
             let standing = |named: &Arc<Named>| match find(named.id) {
                 Some(same) => Ok(same),
                 None => {
-                    Ok(StandingQuery::new(named.clone(), role, self.parse_with(&mut known, named)?))
+                    let (form, variant) = self.parse_with(&mut known, named)?;
+                    Ok(StandingQuery::new(named.clone(), role, form, variant))
                 }
             };
             all.iter().map(standing).collect::<Result<Vec<_>, Error>>()
@@ -248,7 +249,7 @@ impl Queries {
         let has_replay_table = !roster.replaying.is_empty() && !roster.is_rebuilding();
         for id in [SHARED_TABLE].into_iter().chain(has_replay_table.then_some(REPLAY_TABLE)) {
             let named = Arc::new(Named { id, cohort: id, ..Named::default() });
-            let table = |form| StandingQuery::new(named, Role::Table, (form, Variant::default()));
+            let table = |form| StandingQuery::new(named, Role::Table, form, Variant::default());
             shared.extend(find(id).or_else(|| self.table.clone().map(table)));
         }
         let standings = StandingQueries::new(roster.clone(), all, shared);
@@ -287,7 +288,8 @@ impl StandingQuery {
     pub fn new(
         named: Arc<Named>,
         role: Role,
-        (form, variant): (Arc<QueryForm>, Variant),
+        form: Arc<QueryForm>,
+        variant: Variant,
     ) -> Arc<StandingQuery> {
         Arc::new(StandingQuery {
             named,
@@ -397,7 +399,7 @@ impl StandingQueries {
             output: OnceLock::new(),
         };
         let standing =
-            StandingQuery::new(Arc::default(), Role::Query, (Arc::new(form), Variant::default()));
+            StandingQuery::new(Arc::default(), Role::Query, Arc::new(form), Variant::default());
         StandingQueries::new(Arc::default(), vec![standing], Vec::new())
     }
 

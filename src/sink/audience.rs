@@ -141,9 +141,13 @@ impl Drop for QueueEnd {
     }
 }
 
-/// A listener that the writer has not admitted yet: the name of its query (`None` for all queries), and the job's end
-/// of its queue.
-pub type Newcomer = (Option<Box<str>>, QueueEnd);
+/// A listener that the writer has not admitted yet.
+pub struct Newcomer {
+    /// The name of the listener's query, or `None` for all queries.
+    pub name: Option<Box<str>>,
+    /// The job's end of the listener's queue.
+    pub end: QueueEnd,
+}
 
 pub struct Audience {
     budget: Arc<Budget>,
@@ -161,7 +165,7 @@ impl Audience {
         Audience { budget, of_all, by_name, report, until_sweep }
     }
 
-    pub fn admit(&mut self, (name, end): Newcomer) {
+    pub fn admit(&mut self, Newcomer { name, end }: Newcomer) {
         if self.until_sweep == 0 {
             self.retain(|_| true);
             self.until_sweep = 64 + self.of_all.len() + self.by_name.len();

@@ -76,7 +76,7 @@ impl Outputs {
         let open = |file| Destination::open(&Target::File(file), Written::default());
         let plot =
             settings.plot.clone().filter(|_| settings.keeper.is_none()).map(open).transpose()?;
-        let history = (state.sample, state.curves, state.counts.rows);
+        let rows = state.counts.rows;
         let schema = settings.schema.clone();
         Ok(Outputs {
             describer: Describer::new(settings.clone(), state.layouts),
@@ -88,7 +88,7 @@ impl Outputs {
                 Rejects::open(&settings.rejects, state.rejects)?,
                 Rejects::open(&settings.late, state.late)?,
             ],
-            views: Views::new(&settings, history, latest, bytes_read),
+            views: Views::new(&settings, state.sample, state.curves, rows, latest, bytes_read),
             diagnostics: Diagnostics::new(schema, state.counts, settings.has_comment_flag),
             audience: None,
             plot,

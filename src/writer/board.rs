@@ -193,7 +193,7 @@ impl Board {
             None => self.read(&directory.postings),
         };
         if !directory.has_ended {
-            newcomers.push((name, jobs_end));
+            newcomers.push(Newcomer { name, end: jobs_end });
         }
         drop(newcomers);
         let at = reading.at.clone();

@@ -65,7 +65,8 @@ impl Feed {
     pub fn report(
         &mut self,
         parts: &mut [Report],
-        (tick, at): (Tick, &Label),
+        tick: Tick,
+        at: &Label,
         threads: usize,
         sink: &mut Outputs,
     ) -> Result<(), Halt> {
@@ -97,7 +98,7 @@ impl Feed {
         // A reader who has just looked the query up still gets its last result.
         self.result.unshare();
         let mut removal = self.result.lock().kept.removal();
-        self.report(&mut removal, (NEVER, at), threads, sink)
+        self.report(&mut removal, NEVER, at, threads, sink)
     }
 
     /// Writes the changes of members that have lasted for `--hold` by `tick`.

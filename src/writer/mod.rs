@@ -116,13 +116,14 @@ impl Writer {
     pub fn new(
         sink: Outputs,
         store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
-        (hold, held): (Tick, Vec<Held>),
+        hold: Tick,
+        held: Vec<Held>,
         queries: Option<Arc<Queries>>,
         context: &Context,
     ) -> Writer {
         let mut writer = Writer {
             sink,
-            saver: store.map(Saver::new),
+            saver: store.map(|(store, job)| Saver::new(store, job)),
             names: Names::new(queries),
             keeps_results: context.output.keeps_result(),
             feeds: HashMap::default(),

@@ -112,7 +112,7 @@ impl Writer {
                 }
             } else if self.admits(query, parts, Some(at), context)? {
                 self.with(query, |feed, sink| match &window {
-                    None => feed.report(parts, (tick, at), threads, sink),
+                    None => feed.report(parts, tick, at, threads, sink),
                     Some(window) => write_result(
                         &mut shortened(parts, sink.describer()),
                         Some(window),

@@ -26,7 +26,11 @@ struct Collected {
 }
 
 /// What the operators have saved for a checkpoint.
-type Saved = (Vec<Event>, Vec<(QueryId, Box<Bulk>)>);
+#[derive(Default)]
+struct Saved {
+    events: Vec<Event>,
+    bulk: Vec<(QueryId, Box<Bulk>)>,
+}
 
 /// The whole result of each query, after `--pick`, `--sort` and `--limit`.
 type Results = [(QueryId, Vec<Report>)];
@@ -129,11 +133,11 @@ impl Writer {
                     collected.results.push(report)
                 }
                 Outcome::Explained(explanation) => collected.explanations.push(*explanation),
-                Outcome::Saved(rows) => collected.saved.0.extend(rows),
+                Outcome::Saved(rows) => collected.saved.events.extend(rows),
                 Outcome::SavedRows(query, kind, rows) => {
-                    collected.saved.1.push((query, Bulk::Rows(kind, rows).into()))
+                    collected.saved.bulk.push((query, Bulk::Rows(kind, rows).into()))
                 }
-                Outcome::SavedInBulk(query, bulk) => collected.saved.1.push((query, bulk)),
+                Outcome::SavedInBulk(query, bulk) => collected.saved.bulk.push((query, bulk)),
                 Outcome::LatestRows(rows) => collected.latest_rows.extend(rows),
                 Outcome::Stopped(..) => {}
                 Outcome::Failed(error) => failure = failure.or(Some(error)),
@@ -146,7 +150,7 @@ impl Writer {
     fn save(
         &mut self,
         mut progress: Progress,
-        (events, bulk): Saved,
+        Saved { events, bulk }: Saved,
         context: &Context,
     ) -> Result<(), Halt> {
         self.commit(true)?;

@@ -19,7 +19,7 @@ pub struct Saver {
 }
 
 impl Saver {
-    pub fn new((store, job): (CheckpointWriter, BTreeMap<String, String>)) -> Saver {
+    pub fn new(store: CheckpointWriter, job: BTreeMap<String, String>) -> Saver {
         Saver { store: Background::new("checkpoint", store), job, positions: None }
     }
 

@@ -123,7 +123,7 @@ fn few_and_many_vectors_are_ranked_by_the_definition() {
         let twins = |row: usize| rows[..row].iter().filter(|other| **other == rows[row]).count();
         let expected: Vec<u32> =
             (0..rows.len()).map(|row| (dominators(row) < k && twins(row) < shown).into()).collect();
-        let found = rank(&shape, &vectors, (Some(k), shown), (1, &Interrupt::default()));
+        let found = rank(&shape, &vectors, Some(k), shown, 1, &Interrupt::default());
         assert_eq!(found, expected, "seed {seed}");
 
         if shape.is_plain() {
@@ -147,8 +147,7 @@ fn a_band_of_many_slices_is_the_same_on_any_threads() {
         let expected: Vec<u32> =
             rows.iter().map(|row| dominators(row).nth(k - 1).is_none().into()).collect();
         for threads in [1, 2] {
-            let found =
-                rank(shape, &vectors, (Some(k), usize::MAX), (threads, &Interrupt::default()));
+            let found = rank(shape, &vectors, Some(k), usize::MAX, threads, &Interrupt::default());
             assert_eq!(found, expected, "seed {seed}, {threads} threads");
         }
     }

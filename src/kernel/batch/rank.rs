@@ -18,10 +18,12 @@ pub const FEW: usize = 256;
 pub fn rank(
     shape: &Shape,
     vectors: &[Vector],
-    (k, shown): (Option<usize>, usize),
-    (threads, interrupt): (usize, &Interrupt),
+    k: Option<usize>,
+    shown: usize,
+    threads: usize,
+    interrupt: &Interrupt,
 ) -> Vec<u32> {
-    rank_again(shape, vectors, &[], (k, shown), (threads, interrupt))
+    rank_again(shape, vectors, &[], k, shown, threads, interrupt)
 }
 
 /// Like `rank`, but `settled` marks the vectors that were in the band together at an earlier ranking. For a
@@ -30,8 +32,10 @@ pub fn rank_again(
     shape: &Shape,
     vectors: &[Vector],
     settled: &[bool],
-    (k, shown): (Option<usize>, usize),
-    (threads, interrupt): (usize, &Interrupt),
+    k: Option<usize>,
+    shown: usize,
+    threads: usize,
+    interrupt: &Interrupt,
 ) -> Vec<u32> {
     match k {
         _ if vectors.is_empty() => return Vec::new(),

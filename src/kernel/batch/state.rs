@@ -141,8 +141,8 @@ impl<R: Ranked> Unranked<R> {
                 if own.len() > FEW {
                     settled.extend(own.iter().map(|&at| (at as usize) < self.settled));
                 }
-                let workers = (plan.threads, &plan.interrupt);
-                let found = rank_again(&plan.shape, vectors, &settled, (k, shown), workers);
+                let Plan { shape, threads, interrupt, .. } = plan;
+                let found = rank_again(shape, vectors, &settled, k, shown, *threads, interrupt);
                 own.iter().zip(found).for_each(|(&at, rank)| ranks[at as usize] = rank);
             }
         }

@@ -134,14 +134,12 @@ impl LocalFilter {
                     Run { group, rows }.rows().for_each(|row| keep(row, Admission::Kept));
                 });
             } else {
-                whole.pass::<false>(rule, (table, &axes), runs, |row, admission| {
+                whole.pass::<false>(rule, table, &axes, runs, |row, admission| {
                     kept += 1;
                     keep(row, admission)
                 });
             }
-            if may_step_aside
-                && let Some(exact) = &mut whole.exact
-            {
+            if may_step_aside && let Some(exact) = &mut whole.exact {
                 let offered: usize = runs.iter().map(|run| run.rows.count_ones() as usize).sum();
                 exact.offered += offered;
                 let is_large = exact.levels.first().is_some_and(|band| band.points() > LARGE_BAND);
@@ -181,7 +179,7 @@ impl LocalFilter {
                     continue;
                 };
                 if !sieve.stops(simd, &axes, row, &mut costs) {
-                    sieve.admit_row(rule, (table, &axes), row, &mut costs, &mut keep);
+                    sieve.admit_row(rule, table, &axes, row, &mut costs, &mut keep);
                 }
             }
         });
@@ -195,8 +193,8 @@ impl LocalFilter {
         let (rule, mut kept) = (&self.rule, segments.short.clone());
         let axes = table.axes(&rule.shape);
         for [by_joining, by_expiry] in &segments.long {
-            rule.sieve().pass::<false>(rule, (table, &axes), by_joining, |row, _| kept.push(row));
-            rule.sieve().pass::<true>(rule, (table, &axes), by_expiry, |row, _| kept.push(row));
+            rule.sieve().pass::<false>(rule, table, &axes, by_joining, |row, _| kept.push(row));
+            rule.sieve().pass::<true>(rule, table, &axes, by_expiry, |row, _| kept.push(row));
         }
         kept.sort();
         kept.dedup();
@@ -226,7 +224,8 @@ impl Sieve {
     fn pass<const BACKWARD: bool>(
         &mut self,
         rule: &Rule,
-        (table, axes): (&ScoreTable, &[Axis]),
+        table: &ScoreTable,
+        axes: &[Axis],
         runs: &[Run],
         mut keep: impl FnMut(usize, Admission),
     ) {
@@ -238,7 +237,7 @@ impl Sieve {
                 passing ^= 1 << bit;
                 let row = run.group * GROUP + bit as usize;
                 if !self.stops(simd, axes, row, &mut costs) {
-                    self.admit_row(rule, (table, axes), row, &mut costs, &mut keep);
+                    self.admit_row(rule, table, axes, row, &mut costs, &mut keep);
                 }
             }
         })
@@ -257,7 +256,8 @@ impl Sieve {
     fn admit_row(
         &mut self,
         rule: &Rule,
-        (table, axes): (&ScoreTable, &[Axis]),
+        table: &ScoreTable,
+        axes: &[Axis],
         row: usize,
         costs: &mut [f32],
         keep: &mut impl FnMut(usize, Admission),

@@ -86,8 +86,10 @@ impl Covers {
     pub fn rank<R: Ranked>(
         &self,
         points: &Points<R>,
-        (set, listed): (&GroupSet<R>, Option<&[u32]>),
-        (k, ids_decide): (usize, bool),
+        set: &GroupSet<R>,
+        listed: Option<&[u32]>,
+        k: usize,
+        ids_decide: bool,
         ranking: &mut Ranking,
     ) -> Result<(), Error> {
         let nothing = vec![0; self.words()];

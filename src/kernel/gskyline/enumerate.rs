@@ -49,7 +49,8 @@ impl<R: Ranked> GroupSet<R> {
         &self,
         other: &GroupSet<R>,
         k: usize,
-        (allowance, limits): (&mut u64, Limits),
+        allowance: &mut u64,
+        limits: Limits,
     ) -> Result<Vec<u32>, Error> {
         let mut enumerator = GroupEnumerator::new(&self.above, k);
         let mut members = Vec::new();

@@ -98,8 +98,8 @@ impl<R: Ranked> GSkyline<R> {
                 }
                 self.covers.update(points, dsg, log, limits)?;
                 let mut ranking = Ranking::new(wanted, &self.set.rows, plan.ties_by_id);
-                let groups = (&self.set, self.undominated.as_deref());
-                self.covers.rank(points, groups, (k, plan.ties_by_id.is_some()), &mut ranking)?;
+                let (listed, ids_decide) = (self.undominated.as_deref(), plan.ties_by_id.is_some());
+                self.covers.rank(points, &self.set, listed, k, ids_decide, &mut ranking)?;
                 self.relist(compact(true, &self.set.rows, k, ranking.finish()), true, changes);
             }
             _ if !band_changed && !self.once => {}
@@ -145,7 +145,7 @@ impl<R: Ranked> GSkyline<R> {
                 let mut allowance = limits.max_groups;
                 let sides = [(false, &before, &self.set), (true, &self.set, &before)];
                 for (enters, set, other) in sides {
-                    let members = set.groups_not_in(other, k, (&mut allowance, limits))?;
+                    let members = set.groups_not_in(other, k, &mut allowance, limits)?;
                     if !members.is_empty() {
                         let groups = compact(enters, &set.rows, k, (members, Vec::new()));
                         changes.push(Change::Groups(Box::new(groups)));

@@ -119,9 +119,7 @@ impl Layers {
             let place = self.layers.partition_point(|layer| layer.dominates(vectors, vector));
             if before != Some(place as u32) {
                 moved.push(id);
-                if !from_scratch
-                    && let Some(layer) = self.layers.get(place)
-                {
+                if !from_scratch && let Some(layer) = self.layers.get(place) {
                     layer.below(vectors, vector, &mut uncertain);
                 }
                 if let Some(before) = before.filter(|&before| before as usize > place) {

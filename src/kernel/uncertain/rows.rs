@@ -35,7 +35,9 @@ impl<R: Ranked> LikelyRows<R> {
     /// Appends the differences at the points `affected`, each given with whether it is in the band.
     pub fn update(
         &mut self,
-        (points, dsg, log): (&Points<R>, &Dsg, &ChangeLog<R>),
+        points: &Points<R>,
+        dsg: &Dsg,
+        log: &ChangeLog<R>,
         affected: impl Iterator<Item = (PointId, bool)>,
         changes: &mut Vec<Change<R>>,
     ) {

@@ -224,7 +224,8 @@ impl Spelling {
     pub fn column<'a>(
         &self,
         rows: usize,
-        (field, wanted): (usize, Type),
+        field: usize,
+        wanted: Type,
         text: impl Fn(usize) -> &'a [u8],
     ) -> Column {
         if wanted.is_text() {
@@ -241,7 +242,7 @@ impl Spelling {
             })
         };
         let mut column = Column::new(Values::Floats((0..rows).map(float).collect()));
-        own.fill(&mut column, &left, (field, wanted), text);
+        own.fill(&mut column, &left, field, wanted, text);
         column
     }
 
@@ -251,7 +252,8 @@ impl Spelling {
         &self,
         column: &mut Column,
         mut rows: &[usize],
-        (field, wanted): (usize, Type),
+        field: usize,
+        wanted: Type,
         text: impl Fn(usize) -> &'a [u8],
     ) {
         let (mut quantities, is_quick) =

@@ -66,7 +66,7 @@ impl<'a> Evaluator<'a> {
             }
             Expr::Call(Function::Concat | Function::SplitPart, _) if !wanted.is_text() => {
                 let (texts, spelling) = (self.column(expr, Type::Text), self.cells.spelling());
-                let mut values = spelling.column(rows, (COMPUTED, wanted), |row| texts.text(row));
+                let mut values = spelling.column(rows, COMPUTED, wanted, |row| texts.text(row));
                 texts.gaps().for_each(|row| values.set(row, texts.get(row)));
                 values
             }

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use crate::model::{Datum, LIST_MARK, Score, Value, display, elements, key_parts, lossy, small_whole};
+use crate::model::{
+    Datum, LIST_MARK, Score, Value, display, elements, key_parts, lossy, small_whole,
+};
 
 /// How an output wants its values. The list `[1, 2]` and the size `2 kB` show the difference.
 #[derive(Clone, Copy, PartialEq)]

@@ -202,7 +202,7 @@ impl SelectedTexts<'_> {
 
 impl Cells for SelectedTexts<'_> {
     fn column(&self, field: usize, wanted: Type) -> Column {
-        self.spelling.column(self.rows, (field, wanted), |row| self.text(row, field))
+        self.spelling.column(self.rows, field, wanted, |row| self.text(row, field))
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {

@@ -95,7 +95,7 @@ impl Cells for EntityCells<'_> {
         {
             return Column::new(Values::Integers(wholes));
         }
-        self.spelling.column(rows, (field, wanted), |row| self.text(row, field))
+        self.spelling.column(rows, field, wanted, |row| self.text(row, field))
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {
@@ -160,7 +160,8 @@ impl Entities {
     /// Applies `--having` and `--missing` to each entity, and returns the entities' statuses and scores.
     pub fn judge(
         &self,
-        (query, missing): (&Query, Missing),
+        query: &Query,
+        missing: Missing,
         cells: &EntityCells,
     ) -> Result<(Vec<RowStatus>, ScoreTable), Error> {
         let (rows, mut statuses) = (cells.evaluator(), vec![RowStatus::Ranked; cells.slots.len()]);
@@ -215,12 +216,13 @@ impl Entities {
     /// no record. It stores the aggregates as its selected texts.
     pub fn rows(
         &self,
-        (query, missing): (&Query, Missing),
+        query: &Query,
+        missing: Missing,
         cells: &EntityCells,
         variant: &[(usize, Target)],
         tick: Tick,
     ) -> Result<Vec<(Row, RowStatus)>, Error> {
-        let (statuses, table) = self.judge((query, missing), cells)?;
+        let (statuses, table) = self.judge(query, missing, cells)?;
         let table = table.aimed_at(variant);
         let shown = |operand: &Operand| {
             operand.is_computed().then(|| cells.evaluator().column(&operand.expr, Type::Text))

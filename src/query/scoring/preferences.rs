@@ -222,7 +222,7 @@ impl Cells for NumberCells {
             (Some(&(number, _)), Type::Number | Type::Decimal) if !number.nearest.is_nan() => {
                 Column::from_fn(1, wanted, |_| Ok(Value::Number(number)))
             }
-            _ => self.spelling.column(1, (field, wanted), |row| self.text(row, field)),
+            _ => self.spelling.column(1, field, wanted, |row| self.text(row, field)),
         }
     }
 

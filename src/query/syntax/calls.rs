@@ -11,7 +11,7 @@ impl Parser {
     pub(in crate::query) fn call(&mut self, scanner: &mut Scanner) -> Parsed {
         let (start, name) = (scanner.start(), scanner.take_word().to_lowercase());
         if let Some(&(_, reduction)) = REDUCTIONS.iter().find(|(known, _)| *known == name) {
-            return self.aggregate((&name, reduction), scanner, start);
+            return self.aggregate(&name, reduction, scanner, start);
         }
         let known = FUNCTIONS.iter().find(|(usage, ..)| name_in(usage) == name);
         let Some(&(usage, function, least, most)) = known else {
@@ -68,7 +68,8 @@ impl Parser {
 
     fn aggregate(
         &mut self,
-        (name, mut reduction): (&str, Reduction),
+        name: &str,
+        mut reduction: Reduction,
         scanner: &mut Scanner,
         start: usize,
     ) -> Parsed {

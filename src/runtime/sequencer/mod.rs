@@ -138,9 +138,9 @@ impl Sequencer {
                     findings.extend(block.findings.take());
                     barrier.placements.push(match &mut self.replay {
                         Some((replay, _)) if block.replay != Replay::No => {
-                            replay.place_again((worker, at), *block, &mut summary)
+                            replay.place_again(worker, at, *block, &mut summary)
                         }
-                        _ => self.place((index, worker, at), *block, &mut summary),
+                        _ => self.place(index, worker, at, *block, &mut summary),
                     })
                 }
                 SourceEvent::Rewind(rewind) => self.rewind(rewind, &mut barrier, &mut summary),

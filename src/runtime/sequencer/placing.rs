@@ -16,7 +16,9 @@ use crate::source::block::Replay;
 impl Sequencer {
     pub(super) fn place(
         &mut self,
-        from: (usize, usize, Tick),
+        index: usize,
+        worker: usize,
+        now: Tick,
         block: BlockSummary,
         summary: &mut RoundSummary,
     ) -> Placement {
@@ -24,13 +26,15 @@ impl Sequencer {
         if control.history.has_blocks() && block.replay != Replay::Scattered {
             control.history.mark(&self.progress.partitions[0], clock, self.progress.closed);
         }
-        self.weigh(from, block, summary)
+        self.weigh(index, worker, now, block, summary)
     }
 
     /// Runs the input checks on a block, given the rows before it, and adds the block to its partition's progress.
     pub(super) fn weigh(
         &mut self,
-        (index, worker, now): (usize, usize, Tick),
+        index: usize,
+        worker: usize,
+        now: Tick,
         block: BlockSummary,
         summary: &mut RoundSummary,
     ) -> Placement {

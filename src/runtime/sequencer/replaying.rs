@@ -52,14 +52,15 @@ impl Sequencer {
     /// Places a replayed block. Its warnings and suspects are discarded, because the first pass has reported them.
     pub(super) fn place_again(
         &mut self,
-        (worker, now): (usize, Tick),
+        worker: usize,
+        now: Tick,
         block: BlockSummary,
         summary: &mut RoundSummary,
     ) -> Placement {
         let (rows, mut own) = (block.evidence.rows, RoundSummary::default());
         let counted = if block.replay == Replay::Scattered { 0 } else { rows };
         summary.failure = summary.failure.take().or(block.evidence.failure.clone());
-        let placement = self.weigh((0, worker, now), block, &mut own);
+        let placement = self.weigh(0, worker, now, block, &mut own);
         // The checks here have not seen the rows before the mark, so they may fail where the first pass did not. Count
         // all of the block's rows regardless.
         self.progress.partitions[0].rows = placement.rows_before + counted;

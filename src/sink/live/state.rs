@@ -47,7 +47,9 @@ pub struct LiveState {
 
 impl LiveState {
     pub fn new(
-        (sample, curves, rows): (Vec<Row>, Curves, u64),
+        sample: Vec<Row>,
+        curves: Curves,
+        rows: u64,
         bytes_read: Arc<AtomicU64>,
     ) -> LiveState {
         let history = [Measurement { at: Instant::now(), rows, bytes: 0 }].into();

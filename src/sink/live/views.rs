@@ -32,15 +32,17 @@ pub struct Views {
 }
 
 impl Views {
-    /// Goes on from what a checkpoint has `saved`: the sample, the curves and the number of rows.
+    /// Goes on from what a checkpoint has saved: the `sample`, the `curves` and the number of `rows`.
     pub fn new(
         settings: &OutputSettings,
-        saved: (Vec<Row>, Curves, u64),
+        sample: Vec<Row>,
+        curves: Curves,
+        rows: u64,
         server: Option<Latest>,
         bytes_read: Arc<AtomicU64>,
     ) -> Views {
         Views {
-            live: LiveState::new(saved, bytes_read),
+            live: LiveState::new(sample, curves, rows, bytes_read),
             is_followed: server.is_some() || settings.is_measure && settings.plot.is_some(),
             panel: settings.panel.then(Panel::default),
             server,

@@ -72,7 +72,7 @@ pub fn each_cell(line: ResultRow, put: Put) {
             (Some((cell, kind)), _) => put(&column.name, cell, Origin::Declared(Some(kind))),
             _ if is_empty => put(&column.name, Cell::Missing, Origin::Declared(usual(column))),
             (_, Some((_, id))) if column.role == Role::Id => put_typed(&column.name, id, put),
-                        _ => put_own(column, &value, put),
+            _ => put_own(column, &value, put),
         }
     }
     let put: Put = &mut |name, cell, origin| put(&name_after(&columns, name), cell, origin);

@@ -82,7 +82,7 @@ impl Axis {
         for rows in rows.chunk_by(|a, b| a.layout() == b.layout()) {
             let spelling = field.map_or_else(Spelling::default, |_| describer.spelling(rows[0]));
             let text = |row: usize| rows[row].values().nth(preference.operand).unwrap_or_default();
-            let column = spelling.column(rows.len(), (field.unwrap_or(0), wanted), text);
+            let column = spelling.column(rows.len(), field.unwrap_or(0), wanted, text);
             for row in 0..rows.len() {
                 if axis.unit.is_bare()
                     && let Some(unit) = column.unit(row)

@@ -140,7 +140,7 @@ impl Cutter {
     }
 
     /// Continues from a result of `place`. `rest` is the text from there on. Call only after the first block.
-    pub fn jump(&mut self, rest: Stream, (offset, line): (u64, u64)) {
+    pub fn jump(&mut self, rest: Stream, offset: u64, line: u64) {
         self.text.jump(rest, offset);
         self.pending.clear();
         (self.line, self.finished, self.has_ended) = (line, false, false);

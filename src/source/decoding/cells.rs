@@ -120,7 +120,7 @@ impl Cells for TextTable {
                 Values::Texts(self.bytes.clone(), cells.map(trimmed).collect())
             }
         });
-        spelling.fill(&mut column, &left, (field, wanted), |row| self.text(row, field));
+        spelling.fill(&mut column, &left, field, wanted, |row| self.text(row, field));
         if spelling.decimal_mark == DecimalMark::Either
             && !spelling.is_mark_given
             && !wanted.is_text()

@@ -76,7 +76,7 @@ pub fn add_derived(mut batch: Batch, layout: &Layout, demand: &Demand) -> Batch 
     let mut fields = Vec::new();
     for &(field, list) in &demand.indexed {
         if batch.counts.present[list] && (is_json || !batch.counts.present[field]) {
-            fields.push((field, list_elements(&batch, (field, list), is_json, demand)));
+            fields.push((field, list_elements(&batch, field, list, is_json, demand)));
         }
     }
     if matches!(layout, Layout::Json(layout) if layout.debezium) {
@@ -100,7 +100,8 @@ pub fn add_derived(mut batch: Batch, layout: &Layout, demand: &Demand) -> Batch 
 /// Extracts the cells of an indexed `field`, such as `x[0]`, from the cells of the field `list`, such as `x`.
 fn list_elements(
     batch: &Batch,
-    (field, list): (usize, usize),
+    field: usize,
+    list: usize,
     is_json: bool,
     demand: &Demand,
 ) -> Written {
@@ -166,11 +167,11 @@ impl Cells for Derived {
         let floats =
             (wanted == Type::Number && spelling.is_plain()).then(|| texts.floats(&spelling));
         let mut column = match floats.flatten() {
-            None => spelling.column(self.rows, (field, wanted), |row| text(texts, row)),
+            None => spelling.column(self.rows, field, wanted, |row| text(texts, row)),
             Some(floats) => {
                 let left = Vec::from_iter((0..self.rows).filter(|&row| floats[row].is_nan()));
                 let mut column = Column::new(Values::Floats(floats));
-                spelling.fill(&mut column, &left, (field, wanted), |row| text(texts, row));
+                spelling.fill(&mut column, &left, field, wanted, |row| text(texts, row));
                 column
             }
         };

@@ -105,12 +105,12 @@ fn open(input: &Input, reading: &Reading, bytes_read: Arc<AtomicU64>) -> Result<
             let mut workbook = Workbook::open(file, &name, settings)?;
             Ok(until_end(move || Ok(table_piece(workbook.next_block()?, None))))
         }
-        Some(file) => {
+        Some((container, file)) => {
             let advice =
                 "--speed replays text and workbooks; leave it out, or save the file as CSV";
             require(reading.speed.is_none(), format!("{name} is Parquet or Arrow, and {advice}"))?;
             let stored = reading.checksums.then(|| extent(input, u64::MAX)).flatten();
-            let mut file = TypedFile::open(file, &name, settings.clone(), stored)?;
+            let mut file = TypedFile::open(container, file, &name, settings.clone(), stored)?;
             Ok(until_end(move || Ok(table_piece(file.next_block(&bytes_read)?, stored))))
         }
     }
@@ -129,7 +129,7 @@ fn resume(
     let mut trail = Trail::default();
     let stored = counted(input.open()?, bytes_read, Some(&trail));
     let rest = trail.reopen(stored, within).map_err(unreadable(input))?;
-    cutter.jump(rest, (within.text, within.line));
+    cutter.jump(rest, within.text, within.line);
     let (bytes, first_line) = (Vec::new(), within.line);
     let empty = Block { bytes, first_line, opens: false, unterminated: false, ..first };
     let rest = text_pieces(cutter, Some(trail));

@@ -201,8 +201,10 @@ impl Changes {
     /// Adds the rows and retractions for the event at `record`, through `add_row`. Returns false for a notice.
     pub fn add(
         &self,
-        (bytes, record): (&[u8], Span),
-        (paths, last): (&Paths, &mut LastSchema),
+        bytes: &[u8],
+        record: Span,
+        paths: &Paths,
+        last: &mut LastSchema,
         table: &mut TextTable,
         add_row: AddRow,
     ) -> Result<bool, JiterError> {
@@ -230,7 +232,7 @@ impl Changes {
                 table.detach_last(copy);
             };
             let record = Span::new(0, copy.len());
-            return self.add((&copy, record), (paths, last), table, &mut add_copied);
+            return self.add(&copy, record, paths, last, table, &mut add_copied);
         }
         let whole = payload.or(Some(record));
         let (operation, before, after, of_event) = match (text(deleted), text(operation)) {

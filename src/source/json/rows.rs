@@ -172,8 +172,8 @@ impl JsonParser {
                 if let Some(changes) = changes
                     && is_change(text)
                 {
-                    let reading = (&self.paths, &mut last_schema);
-                    return changes.add((bytes, record), reading, table, &mut add_row);
+                    let last = &mut last_schema;
+                    return changes.add(bytes, record, &self.paths, last, table, &mut add_row);
                 }
                 if let Some(commits) = &self.commits {
                     return Ok(commits.add(bytes, &found, table, add_row));

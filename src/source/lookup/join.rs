@@ -80,7 +80,7 @@ pub fn look_up(
             if is_ruled_out(row) {
                 return None;
             }
-            let error = near_miss([keys.text(row), near], (lookup, &table.key_texts), is_unique);
+            let error = near_miss([keys.text(row), near], lookup, &table.key_texts, is_unique);
             Some((row, error.at(batch.cells.place(row))))
         };
         matches.push(Matches {

@@ -88,9 +88,12 @@ impl SideTable {
     /// the table, and `name` is the table's name in that job.
     pub fn read(
         blocks: impl Iterator<Item = Result<Block, Error>>,
-        (schema, fields): (&Arc<Schema>, Vec<usize>),
-        (settings, most): (&Arc<InputSettings>, usize),
-        (job, name): (&Demand, &str),
+        schema: &Arc<Schema>,
+        fields: Vec<usize>,
+        settings: &Arc<InputSettings>,
+        most: usize,
+        job: &Demand,
+        name: &str,
     ) -> Result<SideTable, Error> {
         let mut table = SideTable {
             cells: TextCells::new(1 + fields.len()),
@@ -107,7 +110,7 @@ impl SideTable {
             let origin = block.origin.clone();
             let format = origin.layout.format();
             if table.layout.is_none() {
-                settings = table.read_units(format.names(), &settings, (job, name));
+                settings = table.read_units(format.names(), &settings, job, name);
             }
             let first = table.layout.get_or_insert_with(|| origin.layout.clone());
             if !format.spelling(&given).agrees_with(&first.format().spelling(&given)) {
@@ -178,7 +181,8 @@ impl SideTable {
         &mut self,
         columns: &[String],
         settings: &InputSettings,
-        (job, table): (&Demand, &str),
+        job: &Demand,
+        table: &str,
     ) -> Arc<InputSettings> {
         let found = unit_columns::find(columns, job, &format!("{table}."));
         let wanted = Vec::from_iter(found.iter().flat_map(|unit| unit.names()).cloned());

@@ -81,7 +81,8 @@ impl History {
     pub fn open(
         directory: Option<&Path>,
         kept: u64,
-        (stamp, most_bytes): (String, u64),
+        stamp: String,
+        most_bytes: u64,
         create: Create,
     ) -> Result<History, Error> {
         let state = Mutex::new(State { next: kept, ..State::default() });

@@ -181,7 +181,7 @@ impl Cells for TableCells {
         };
         typed.unwrap_or_else(|| {
             self.spelling()
-                .column(self.slice.rows.len(), (field, wanted), |row| self.text(row, field))
+                .column(self.slice.rows.len(), field, wanted, |row| self.text(row, field))
         })
     }
 

@@ -64,7 +64,8 @@ pub struct TypedFile {
 
 impl TypedFile {
     pub fn open(
-        (container, file): (Container, File),
+        container: Container,
+        file: File,
         name: &str,
         settings: Arc<InputSettings>,
         stored: Option<Extent>,
