@@ -156,7 +156,8 @@ impl Filters {
         let at = self.by_expiry.iter().position(|(own, _)| *own == expires).unwrap_or_else(|| {
             self.by_expiry.truncate(WINDOWS - 1);
             self.by_expiry.reserve_exact(1);
-            self.by_expiry.insert(0, (expires, LocalFilter::new(plan.shape.clone(), reach)));
+            let filter = LocalFilter::new(plan.shape.clone(), reach);
+            self.by_expiry.insert(0, (expires, filter.with_margins(plan.margins.clone())));
             0
         });
         let (filter, mut kept) = (&mut self.by_expiry[at].1, Vec::new());

@@ -13,7 +13,6 @@ use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
 use super::by_query::{Asking, ByQuery, PREVIEW_SHARE, QueryState};
-use super::measure::{LastMeasures, measure};
 use super::preview::preview;
 use super::reports::{Occasion, Reporter, Schedule};
 use super::rounds::at_barriers;
@@ -26,7 +25,8 @@ use crate::model::{
     Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, RowChange, Score, Tick,
     prefetch,
 };
-use crate::runtime::context::Context;
+use crate::query::results::gauges::{Gauges, Ruler};
+use crate::runtime::context::{Context, Measuring};
 use crate::runtime::messages::{Barrier, Outcome};
 
 use crate::runtime::wire::home;
@@ -73,7 +73,9 @@ struct Merger<R> {
     is_plain_batch: bool,
 
     watchlist: Watchlist<R>,
-    measured: LastMeasures,
+    /// For `measure`, if the merge does the measuring.
+    ruler: Option<Ruler>,
+    gauges: Gauges,
     /// Whether the rows have changed since the last preview.
     has_changed: bool,
     next_preview: Instant,
@@ -81,7 +83,14 @@ struct Merger<R> {
 
 impl<R: Ranked> Merger<R> {
     fn new(context: Arc<Context>, worker: usize) -> Merger<R> {
+        let ruler = match (&context.measures, context.measuring) {
+            (Some(measures), Measuring::InMerge) => {
+                Some(Ruler::given(measures, &context.plan.interrupt))
+            }
+            _ => None,
+        };
         Merger {
+            ruler,
             is_plain_batch: context.plan.kernel == Kernel::Batch
                 && context.clock.window.is_none()
                 && context.plan.removals == Removals::Never,
@@ -95,7 +104,7 @@ impl<R: Ranked> Merger<R> {
             restoring: false,
 
             watchlist: Watchlist::new(),
-            measured: LastMeasures::default(),
+            gauges: Gauges::default(),
             has_changed: false,
             next_preview: Instant::now(),
         }
@@ -158,9 +167,13 @@ impl<R: Ranked> QueryState for Merger<R> {
                 Some(state) if tracks_changes => state.resume(plan),
                 _ => Ok(()),
             })?;
-            if tracks_changes && let Some(measures) = &context.measures {
+            if tracks_changes && let Some(ruler) = &self.ruler {
                 for (key, state) in self.keys.iter_mut() {
-                    self.measured.update(key, state, measures, plan)?;
+                    self.gauges.update(
+                        key,
+                        state.ranked(plan).map(|(row, _)| (row, true)),
+                        ruler,
+                    )?;
                 }
             }
             self.has_changed = true;
@@ -172,7 +185,8 @@ impl<R: Ranked> QueryState for Merger<R> {
             return Ok(false);
         }
 
-        let bytes = self.keys.bytes() + self.pending.bytes() + self.watchlist.bytes();
+        let bytes =
+            self.keys.bytes() + self.pending.bytes() + self.watchlist.bytes() + self.gauges.bytes;
         context.account(&mut self.accounted, bytes)?;
 
         if barrier.checkpoint && !plan.has_pools() {
@@ -183,7 +197,7 @@ impl<R: Ranked> QueryState for Merger<R> {
         }
         let now = Instant::now();
         if barrier.preview && (barrier.finish || self.has_changed && now >= self.next_preview) {
-            let preview = preview(plan, &mut self.keys, barrier.finish);
+            let preview = preview(&context, &mut self.keys, barrier.finish);
             outcomes.push(Outcome::Previewed((0, self.worker), Box::new(preview)));
             (self.has_changed, self.next_preview) = (false, now + now.elapsed() * PREVIEW_SHARE);
         }
@@ -243,14 +257,24 @@ impl<R: Ranked> Merger<R> {
         let (plan, mut parts, mut changes) = (&self.context.plan, Vec::new(), Vec::new());
         let part = |key: &[u8], changes| Report::new(tick, key, changes);
         for (key, state) in self.keys.iter_mut() {
-            if let Some(measures) = &self.context.measures {
-                // The batch kernel holds the rows of all keys in one state.
-                let mut rows = Vec::from_iter(state.ranked(plan).map(|(row, _)| row));
-                rows.sort_by_key(|row| row.key());
-                for rows in rows.chunk_by(|a, b| a.key() == b.key()) {
-                    let (size, volume) = measure(rows, measures, plan)?;
-                    parts.push(part(rows[0].key(), vec![Change::Measure(size, volume)]));
+            if let Some(ruler) = &self.ruler {
+                for rows in state.rows_by_key(plan) {
+                    let measured = match self.context.output.tracks_changes() {
+                        true => self.gauges.reading(rows[0].key(), ruler),
+                        false => ruler.measure(&rows)?,
+                    };
+                    parts.push(part(rows[0].key(), vec![Change::Measure(measured)]));
                 }
+                continue;
+            }
+            if let Some(measures) = self.context.nearness()
+                && self.context.measuring == Measuring::Nowhere
+            {
+                let near = state
+                    .rows_by_key(plan)
+                    .into_iter()
+                    .flat_map(|rows| measures.near_front(rows, plan));
+                changes.extend(near.map(|(row, layer)| Change::Row(RowChange::shown(row, layer))));
                 continue;
             }
             if plan.kernel == Kernel::Batch {
@@ -318,9 +342,14 @@ impl<R: Ranked> Merger<R> {
                 state.settle(plan);
             }
             if !changes.is_empty()
-                && let Some(measures) = &self.context.measures
+                && let Some(ruler) = &self.ruler
             {
-                changes = Vec::from_iter(self.measured.update(key, state, measures, plan)?);
+                let rows = changes.iter().filter_map(Change::row).map(|own| (&own.row, own.enters));
+                let has_changed = self.gauges.update(key, rows, ruler)?;
+                changes.clear();
+                if has_changed {
+                    changes.push(Change::Measure(self.gauges.reading(key, ruler)));
+                }
             }
             for change in &changes {
                 size += if let Change::Groups(groups) = change { groups.members.len() } else { 1 };

@@ -24,7 +24,6 @@ mod latest_table;
 pub(crate) mod lattice_union;
 
 pub(crate) mod local_filter;
-mod measure;
 pub(crate) mod merge;
 mod pareto;
 pub(crate) mod parse;

@@ -15,6 +15,7 @@ use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
 use crate::model::{Change, Preview, Ranked, RowRank, RowStatus, Sampler};
+use crate::runtime::context::Context;
 use crate::runtime::messages::{Outcome, Round};
 
 /// The most groups of a key that are shown.
@@ -24,7 +25,7 @@ const GROUPS: usize = 20;
 pub fn sample<'scope>(
     batches: StreamVec<'scope, Round, Rc<TimedBatch>>,
 ) -> StreamVec<'scope, Round, Outcome> {
-    let mut sampler = Sampler::default();
+    let mut sampler = Sampler::of_all();
     batches.flat_map(move |batch| {
         let (now, _) = batch.life(batch.scored.len().checked_sub(1)?);
         let ranked =
@@ -35,13 +36,23 @@ pub fn sample<'scope>(
 }
 
 /// The preview of the keys that one worker holds.
-pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) -> Preview<R> {
-    let (mut preview, mut sample) = (Preview::new(is_last), Sampler::default());
+pub fn preview<R: Ranked>(
+    context: &Context,
+    keys: &mut KeyedState<R>,
+    is_last: bool,
+) -> Preview<R> {
+    let (plan, mut preview) = (&context.plan, Preview::new(is_last));
+    let mut sample = if is_last { Sampler::of_all() } else { Sampler::default() };
     for (_, state) in keys.iter_mut() {
         if plan.removals == Removals::Any {
             state.rows().for_each(|row| _ = sample.offer(row.n(), row.expires(), row.clone()));
         }
-        if plan.threshold.is_some() && plan.goal == Goal::SKYLINE {
+        if let Some(measures) = context.nearness() {
+            for rows in state.rows_by_key(plan) {
+                let near = measures.near_front(rows, plan).into_iter();
+                preview.add(near.map(|(row, layer)| (row, RowRank::in_layer(layer))).collect());
+            }
+        } else if plan.threshold.is_some() && plan.goal == Goal::SKYLINE {
             let mut changes = Vec::new();
             // The error can be ignored here, because the job's own result fails in the same way.
             let _ = state.result(plan, &mut changes);
@@ -57,7 +68,7 @@ pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) 
                 .for_each(|rows| preview.add(rows.to_vec()));
         }
     }
-    preview.sample = sample.items().cloned().collect();
+    (preview.sample, preview.live) = (sample.items().cloned().collect(), sample.offered());
     preview.trim();
     if let Goal::Groups { k, form } = plan.goal {
         let shown = preview.group_keys();

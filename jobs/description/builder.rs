@@ -59,9 +59,11 @@ impl JobBuilder {
         builder
     }
 
-    /// The size of the skyline and its hypervolume, up to a `reference` such as `"500,30"`.
+    /// The size of the skyline and its hypervolume, up to a `reference` such as `"500,30"`. If `reference` is empty,
+    /// the job chooses one from the final fronts.
     pub fn measure(query: &str, reference: &str) -> JobBuilder {
-        JobBuilder::new(Command::Measure, query).option("reference", reference)
+        let builder = JobBuilder::new(Command::Measure, query);
+        if reference.is_empty() { builder } else { builder.option("reference", reference) }
     }
 
     /// What the skyline of the second input has lost and gained against the skyline of the first. See

@@ -96,6 +96,10 @@ pub struct ResultOptions {
     /// Which of equal rows to show [default: all]
     #[arg(long)]
     pub ties: Option<Ties>,
+    /// Also keep rows that would be on the front if they were this much better, such as 5% or 20,0
+    #[arg(long, value_name = "A,B", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "listed")]
+    pub within: Option<String>,
     /// Only the first L layers
     #[arg(long, value_name = "L")]
     pub depth: Option<u32>,
@@ -121,10 +125,16 @@ pub struct ResultOptions {
     #[arg(long, value_name = "TIME")]
     #[serde(deserialize_with = "one")]
     pub at: Option<String>,
-    /// The point up to which volumes are measured: a value for each preference, such as 500,30
+    /// The point up to which volumes are measured: a value for each preference, such as 500,30 [default: just behind the final fronts; contribution() needs one]
     #[arg(long, value_name = "A,B", allow_hyphen_values = true)]
     #[serde(deserialize_with = "listed")]
     pub reference: Option<String>,
+    /// Scale each preference to the range of the final fronts
+    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub normalize: Option<bool>,
+    /// A line for each value of this, such as generation, over the rows up to that value
+    #[arg(long, value_name = "FIELD", allow_hyphen_values = true)]
+    pub along: Option<String>,
     /// By how much a row may be worse and still cover another, such as 5% or 2ms,0 [default: 0]
     #[arg(long, value_name = "A,B", allow_hyphen_values = true)]
     #[serde(deserialize_with = "listed")]
@@ -303,7 +313,7 @@ pub struct OutputOptions {
     #[arg(long, value_name = "DURATION")]
     #[serde(deserialize_with = "one")]
     pub hold: Option<Period>,
-    /// Write only these fields or expressions of a row, typed
+    /// Write only these fields or expressions of a row, typed; 'x as y' names one
     #[arg(long, value_name = "A,B", allow_hyphen_values = true)]
     #[serde(deserialize_with = "listed")]
     pub select: Option<String>,
@@ -317,7 +327,7 @@ pub struct OutputOptions {
     /// N rows that stand for each key's skyline: its knee, then the most different
     #[arg(long, value_name = "N")]
     pub pick: Option<usize>,
-    /// How much each preference counts in --pick, such as 3,1 [default: all 1]
+    /// How much each preference counts in --pick and compromise(), such as 3,1 [default: all 1]
     #[arg(long, value_name = "W,W", allow_hyphen_values = true)]
     #[serde(deserialize_with = "listed")]
     pub weights: Option<String>,
@@ -421,11 +431,11 @@ impl LongRunOptions {
 
 /// The flags that belong to one command.
 pub const OWN_FLAGS: [(Command, &[&str]); 6] = [
-    (Command::Skyline, &["band", "ties", "pick", "weights"]),
-    (Command::Layers, &["depth", "top", "parents"]),
+    (Command::Skyline, &["band", "ties", "within", "pick", "weights", "reference"]),
+    (Command::Layers, &["depth", "top", "parents", "weights"]),
     (Command::Groups, &["k", "count", "best", "aggregate", "max-groups"]),
     (Command::Why, &["at", "target"]),
-    (Command::Measure, &["reference"]),
+    (Command::Measure, &["reference", "normalize", "along"]),
     (Command::Compare, &["reference", "tolerance"]),
 ];
 

@@ -18,6 +18,7 @@ use crate::checkpoint::state::QueryProgress;
 use crate::model::{Error, Place, QueryId, grouped, quoted, require};
 use crate::query::demand::{Asked, MESSAGE_FIELDS};
 use crate::query::expressions::field::Field;
+use crate::query::expressions::pattern::PATTERN_BYTES;
 use crate::query::many::roster::{Named, Roster, SHARED_TABLE};
 use crate::query::many::variant::Variant;
 use crate::query::scoring::preferences::Query;
@@ -78,8 +79,8 @@ fn text_bytes(named: &Named) -> usize {
     texts.map(|text| text.len()).sum()
 }
 
-fn form_bytes(named: &Named) -> usize {
-    FORM_BYTES + TEXT_BYTES * text_bytes(named)
+fn form_bytes(named: &Named, form: &QueryForm) -> usize {
+    FORM_BYTES + TEXT_BYTES * text_bytes(named) + 2 * PATTERN_BYTES * form.schema.patterns
 }
 
 fn placed(error: Error, place: Option<&Place>) -> Error {
@@ -268,7 +269,7 @@ impl QueryList {
             self.check_fields(form, fields)?;
             // A form is new, and so costs memory, if this is the only reference to it.
             let size = usize::from(is_new) * QUERY_BYTES
-                + if Arc::strong_count(form) == 1 { form_bytes(&named) } else { 0 };
+                + if Arc::strong_count(form) == 1 { form_bytes(&named, form) } else { 0 };
             if size > 0 && *bytes + size > context.plan.limits.max_bytes / 2 {
                 return Err(Error::limit(
                     "the queries alone would take more than half of --max-state; remove some, use shorter ones, or raise the limit",
@@ -317,8 +318,8 @@ impl QueryList {
         let mut bytes =
             roster.fields.iter().map(|field| FIELD_BYTES + TEXT_BYTES * field.name.len()).sum();
         let mut count = |named: &Named, form: &Arc<QueryForm>| {
-            bytes +=
-                QUERY_BYTES + if forms.insert(Arc::as_ptr(form)) { form_bytes(named) } else { 0 };
+            bytes += QUERY_BYTES
+                + if forms.insert(Arc::as_ptr(form)) { form_bytes(named, form) } else { 0 };
             context.plan.limits.check_bytes(bytes).map_err(|_| {
                 Error::limit("the queries alone take more than --max-state; use fewer or shorter ones, or raise the limit")
             })

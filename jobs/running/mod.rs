@@ -1,5 +1,6 @@
 //! Runs a job: opens its inputs and outputs, builds the dataflow, and feeds it.
 
+pub mod columns;
 pub(super) mod compare;
 pub(super) mod dataflow;
 pub(super) mod feeder;

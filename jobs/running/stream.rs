@@ -478,7 +478,7 @@ impl<T> Stream<T> {
                 true => heard.values.push(line_value(entry, describer)),
                 false => write_line(entry, describer, &mut heard.text),
             }
-        });
+        })?;
         heard.values.iter_mut().for_each(take_apart);
         Ok((self.answer)(heard, Vec::new()))
     }

@@ -65,12 +65,13 @@ fn check_flags(job: &Job, command: Command) -> Result<(), Error> {
     let others = serde_json::json!({ "target": job.target, "max-groups": job.long_run.max_groups, "pick": job.output.pick, "weights": job.output.weights });
     let mut set = given(&job.result);
     set.extend(given(others));
-    for (owner, flags) in OWN_FLAGS {
+    for (_, flags) in OWN_FLAGS {
         if let Some(flag) = flags.iter().find(|&&own| set.contains_key(own) && !command.takes(own))
         {
             let dashes = if flag.len() == 1 { "-" } else { "--" };
-            let (owner, command) = (owner.name(), command.name());
-            let message = format!("{dashes}{flag} goes with `{owner}`, not `{command}`");
+            let owners = OWN_FLAGS.iter().filter(|(_, flags)| flags.contains(flag));
+            let owners = Vec::from_iter(owners.map(|(owner, _)| owner.name())).join("` or `");
+            let message = format!("{dashes}{flag} goes with `{owners}`, not `{}`", command.name());
             return Err(Error::usage(message));
         }
     }

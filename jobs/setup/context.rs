@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::deciding::{keeps_losers, measuring};
 use super::outputs::Destination;
 use super::timing::idle_timeout;
 use crate::doubts::times::TimeRules;
@@ -13,7 +14,7 @@ use crate::kernel::plan::Plan;
 use crate::model::{Clock, SECOND};
 use crate::query::schema::{Schema, Timing};
 use crate::runtime::cluster::membership::Membership;
-use crate::runtime::context::{Context, LateRows, OutputMode, Storing, Supply, Viewer};
+use crate::runtime::context::{Context, LateRows, Measuring, OutputMode, Storing, Supply, Viewer};
 use crate::runtime::control::Control;
 use crate::sink::settings::{Emit, OutputFormat};
 use crate::source::transport::{Lifetime, Source};
@@ -59,6 +60,7 @@ pub fn output_mode(job: &Job, destination: &Destination, supply: Supply) -> Outp
         || job.long_run.may_rebuild() && job.query.probability.is_some();
     match destination.emit {
         _ if job.time.tumble.is_some() => OutputMode::Windows,
+        _ if keeps_losers(job) => OutputMode::Final,
         // The server needs changes to follow the result. For a list of all groups they are avoided unless the job takes
         // edits, because tracking every group could exceed a limit.
         Emit::Final if job.output.serve.is_some() && !lists_groups => OutputMode::FinalAndChanges,
@@ -83,6 +85,7 @@ fn late_rows(job: &Job, output: OutputMode) -> LateRows {
 fn storing(job: &Job, output: OutputMode, supply: Supply) -> Storing {
     match (&job.output.store, supply) {
         (None, _) => Storing::Never,
+        _ if measuring(job) == Measuring::InWriter => Storing::AtEnd,
         // Finished files store their result once, at the end, unless the job is a feed with a checkpoint.
         (_, Supply::Finished) if output.is_final() || job.long_run.checkpoint.is_none() => {
             Storing::AtEnd
@@ -97,6 +100,7 @@ fn writes_records(job: &Job, destination: &Destination) -> bool {
         && matches!(destination.format, None | Some(OutputFormat::Rows | OutputFormat::Jsonl))
         && job.long_run.checkpoint.is_none()
         && job.keeper.is_none()
+        && measuring(job) != Measuring::InWriter
 }
 
 /// The parts of a [`Context`] that are decided first, because other settings depend on them.
@@ -136,7 +140,8 @@ pub fn context(
         processes: membership.hosts.len(),
         partitions: if partitioned { membership.hosts.len() } else { 1 },
         writer: membership.workers - 1,
-        measures: schema.indicators.clone().filter(|_| job.command == Some(Command::Measure)),
+        measures: schema.indicators.clone(),
+        measuring: measuring(job),
         watched: job.target.clone(),
         time_rules: TimeRules {
             max_lead: job.input.max_lead.map(|lead| lead.0),

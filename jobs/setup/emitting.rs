@@ -4,11 +4,17 @@ use crate::jobs::description::job::Job;
 use crate::jobs::description::options::{Command, OutputOptions, TimeOptions};
 use crate::jobs::description::values::positive;
 use crate::model::{Error, counted, quoted, require};
-use crate::query::scoring::preferences::Query;
+use crate::query::expressions::function::Merit;
+use crate::query::schema::Schema;
 use crate::sink::settings::{Emit, OutputFormat, Shortlist};
 
 /// The job's `--emit`, or its default, checked against the other options. `is_endless` makes a feed the default.
-pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error> {
+pub fn emit(
+    job: &Job,
+    command: Command,
+    is_endless: bool,
+    has_merits: bool,
+) -> Result<Emit, Error> {
     let TimeOptions { window, window_rows, tumble, .. } = job.time;
     let OutputOptions { emit, hold, to, limit, pick, ref select, ref sort, .. } = job.output;
     let is_shortened = sort.is_some() || limit.is_some() || pick.is_some();
@@ -17,7 +23,7 @@ pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error
     let is_feed = (window.is_some() || window_rows.is_some() || is_endless) && !is_final;
     let emit = emit.unwrap_or(match is_feed {
         _ if tumble.is_some() => Emit::Snapshots,
-        true if is_shortened => Emit::Snapshots,
+        true if is_shortened || has_merits => Emit::Snapshots,
         true => Emit::Changes,
         false => Emit::Final,
     });
@@ -36,8 +42,6 @@ pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error
         "`compare` needs the last skyline of each input, and this one has no end"
     } else if command == Command::Measure && (is_shortened || select.is_some() || is_members) {
         "`measure` gives numbers and no rows, so it does not go with --select, --sort, --limit or --emit members"
-    } else if command == Command::Measure && job.result.reference.is_none() {
-        "say up to where the volume is measured with --reference: for each preference, the worst value that still counts, as in --reference 500,30"
     } else if tumble.is_some() && command == Command::Why {
         "`why` asks about one moment, so it does not go with --tumble; use --window with --at"
     } else if tumble.is_some() && emit != Emit::Snapshots {
@@ -55,15 +59,25 @@ pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error
     } else if limit == Some(0) || pick == Some(0) {
         "--limit and --pick must be at least 1"
     } else {
-        return Ok(emit);
+        // The lines of `--along` are all written at the end, whatever `--emit` says.
+        return Ok(if job.result.along.is_some() { Emit::Final } else { emit });
     };
     Err(Error::usage(refusal))
 }
 
-/// The settings of `--limit`, `--pick` and `--weights`. If a `query` is given, they are checked against it.
-pub fn shortlist(job: &Job, query: Option<&Query>) -> Result<Shortlist, Error> {
+/// The settings of `--limit`, `--pick` and `--weights`, checked against the query of `schema`. A placeholder's query
+/// is not checked.
+pub fn shortlist(job: &Job, schema: &Schema, is_placeholder: bool) -> Result<Shortlist, Error> {
     let OutputOptions { limit, pick, ref weights, .. } = job.output;
-    require(pick.is_some() || weights.is_none(), "--weights goes with --pick")?;
+    let (query, merits) = ((!is_placeholder).then_some(&schema.query), &schema.selection.merits);
+    require(
+        pick.is_some() || merits.contains(&Merit::Compromise) || weights.is_none(),
+        "--weights goes with --pick, or with compromise() as in --sort 'compromise()'",
+    )?;
+    require(
+        merits.is_empty() || query.is_none_or(|query| query.shape.is_plain()),
+        "crowding() and compromise() weigh preferences against each other, and `then` ranks them instead; use commas",
+    )?;
     require(
         pick.is_none() || query.is_none_or(|query| query.shape.is_plain()),
         "--pick weighs preferences against each other, and `then` ranks them instead; use commas and --weights, or --sort and --limit",

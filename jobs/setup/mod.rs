@@ -5,6 +5,7 @@
 pub(super) mod checks;
 pub(super) mod connecting;
 pub(super) mod context;
+pub(super) mod deciding;
 pub(super) mod emitting;
 pub(super) mod folders;
 pub(super) mod history;
@@ -13,6 +14,7 @@ pub(super) mod inputs;
 pub(super) mod outputs;
 pub(super) mod plan;
 pub(super) mod reading;
+pub(super) mod rerun;
 pub(super) mod secrets;
 pub(super) mod serving;
 pub(super) mod settings;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::rerun::rerun;
 use super::{emitting, storing, writing};
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::Command;
@@ -29,10 +30,16 @@ pub struct Destination {
 }
 
 impl Destination {
-    pub fn new(job: &Job, command: Command, source: &dyn Source) -> Result<Destination, Error> {
+    pub fn new(
+        job: &Job,
+        command: Command,
+        source: &dyn Source,
+        schema: &Schema,
+    ) -> Result<Destination, Error> {
         let (lifetime, checkpoint) = (source.lifetime(), job.long_run.checkpoint.as_ref());
         let is_pushed = job.caller.as_ref().is_some_and(|caller| caller.is_streaming);
-        let emit = emitting::emit(job, command, lifetime == Lifetime::Endless || is_pushed)?;
+        let is_endless = lifetime == Lifetime::Endless || is_pushed;
+        let emit = emitting::emit(job, command, is_endless, !schema.selection.merits.is_empty())?;
         let is_all_or_nothing =
             lifetime == Lifetime::Finished && job.input.speed.is_none() && checkpoint.is_none();
         let (target, format) = writing::output(job, command, emit, is_all_or_nothing)?;
@@ -64,12 +71,17 @@ pub fn output_settings(
         spelling: input.spelling.clone(),
         goal: context.plan.goal,
         is_measure: command == Command::Measure,
+        chooses_reference: job.result.reference.is_none(),
+        normalizes: job.result.normalize == Some(true),
+        has_near_rows: job.result.within.is_some(),
+        rerun: Arc::new(rerun(job, schema)),
         keeper: job.keeper.clone(),
         title: format!("{}: {}", command.name(), query.collect::<Vec<_>>().join(" ")),
         target,
         format,
         emit,
         timed: context.clock.timed,
+        has_tumbling_windows: context.clock.tumbles.is_some(),
         partitioned: context.partitioned,
         rejects: file("--rejects", &job.input.rejects, false)?,
         late: file("--late", &job.input.late, false)?,
@@ -78,7 +90,7 @@ pub fn output_settings(
         is_all_or_nothing,
         health: Arc::default(),
         plot: file("--plot", &job.output.plot, true)?,
-        shortlist: emitting::shortlist(job, Some(&schema.query).filter(|_| !context.has_queries))?,
+        shortlist: emitting::shortlist(job, schema, context.has_queries)?,
         has_queries: context.has_queries,
         has_comment_flag: job.input.comment.is_some(),
         panel: false,

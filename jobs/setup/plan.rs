@@ -1,5 +1,6 @@
 //! From a job's options to its plan.
 
+use super::deciding::keeps_losers;
 use super::outputs::Destination;
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::{Command, ResultOptions};
@@ -69,6 +70,10 @@ impl Planner {
             Some(least) => plan.with_threshold(least.0),
             None => plan,
         };
+        if keeps_losers(job) {
+            let tolerances = job.result.within.as_ref().and(schema.indicators.as_ref());
+            plan = plan.with_losers(tolerances.map(|measures| measures.margins()));
+        }
         let slides = has_window && !has_entities;
         if !self.mode.tracks_changes() && !slides && !is_why {
             plan = plan.for_last_result();

@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use super::timing::{time_spelling, wants_time};
 use crate::jobs::description::job::Job;
-use crate::jobs::description::options::{InputOptions, OnError, QueryOptions};
+use crate::jobs::description::options::{
+    Command, InputOptions, OnError, QueryOptions, ResultOptions,
+};
 use crate::model::{DecimalMark, Error, Spelling, TimeSpelling, cores, quoted, require};
 use crate::query::demand::Demand;
 use crate::query::expressions::field::{Field, Step, split_names};
 use crate::query::many::roster::Named;
+use crate::query::results::measures::MeasureTexts;
+use crate::query::results::selection::SelectionTexts;
 use crate::query::schema::{Schema, SchemaTexts};
 use crate::query::scoring::preference::Missing;
 use crate::source::settings::BlockSize;
@@ -50,8 +54,14 @@ pub fn schema(job: &Job, named: Option<&Named>, times: &TimeSpelling) -> Result<
         "this row has no query; give it one, such as price min",
     )?;
     let query = named.map(|named| &*named.query).or(constant).or(preferences.as_deref());
-    let is_measured = job.command.is_some_and(|command| command.takes_volumes())
-        && (constant.is_none() || named.is_some());
+    let ResultOptions { reference, tolerance, within, along, .. } = &job.result;
+    let measures = MeasureTexts {
+        reference: reference.as_deref(),
+        tolerance: tolerance.as_deref(),
+        within: within.as_deref(),
+        has_volume: reference.is_some() || job.command.is_some_and(Command::takes_volumes),
+    };
+    let is_placeholder = constant.is_some() && named.is_none();
     let texts = SchemaTexts {
         query: query.ok_or_else(|| Error::usage(advice))?,
         own_condition: named.and_then(|named| named.condition.as_deref()),
@@ -66,10 +76,13 @@ pub fn schema(job: &Job, named: Option<&Named>, times: &TimeSpelling) -> Result<
         id: id.as_deref(),
         latest_by: job.time.latest_by.as_deref(),
         time: job.time.field.as_deref(),
-        select: job.output.select.as_deref(),
-        sort: job.output.sort.as_deref(),
-        measures: is_measured
-            .then(|| [&job.result.reference, &job.result.tolerance].map(Option::as_deref)),
+        selection: SelectionTexts {
+            select: job.output.select.as_deref(),
+            sort: job.output.sort.as_deref(),
+            along: along.as_deref(),
+        },
+        measures: ((measures.has_volume || within.is_some()) && !is_placeholder)
+            .then_some(measures),
         lookups: job.input.lookup.iter().map(|lookup| (&*lookup.name, &*lookup.key)).collect(),
     };
     let skip_bad_rows = job.input.on_error == Some(OnError::Skip);

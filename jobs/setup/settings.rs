@@ -8,7 +8,7 @@ use super::context::{Decisions, context, output_mode, supply, takes_edits};
 use super::outputs::{Destination, output_settings};
 use super::plan::Planner;
 use super::reading::{self, input_settings};
-use super::{emitting, history, hosts, inputs, timing};
+use super::{deciding, emitting, history, hosts, inputs, timing};
 use crate::checkpoint::query_log::QueryLog;
 use crate::checkpoint::store;
 use crate::jobs::description::job::Job;
@@ -76,7 +76,7 @@ impl Compiler for JobCompiler {
     }
 
     fn context(&self, schema: &Schema) -> Result<Context, Error> {
-        emitting::shortlist(&self.job, Some(&schema.query))?;
+        emitting::shortlist(&self.job, schema, false)?;
         Ok(Context {
             plan: self.planner.plan(&self.job, schema)?,
             measures: schema.indicators.clone(),
@@ -170,8 +170,8 @@ impl Settings {
     pub fn new(job: &Job, control: &Arc<Control>) -> Result<Settings, Error> {
         let command = checked_command(job)?;
         let source = inputs::source(job)?;
-        let destination = Destination::new(job, command, &*source)?;
         let (schema, input) = input_settings(job, source.inputs())?;
+        let destination = Destination::new(job, command, &*source, &schema)?;
         let clock = timing::clock(job, &input.spelling.time)?;
         check_running(job, &*source, clock.timed)?;
         let membership =
@@ -182,6 +182,7 @@ impl Settings {
         let plan = planner.plan(job, &schema)?;
         let decisions = Decisions { plan, clock, output: mode, supply };
         let context = context(job, decisions, &schema, &destination, &membership, control);
+        deciding::check(job, &schema, &destination, &context, source.lifetime())?;
         check_journal(job, &*source, context.partitions)?;
         let fingerprint = stored_fingerprint(job, &destination, &*source);
         let output =

@@ -135,7 +135,11 @@ pub fn output(
     let (has_entities, has_queries) = (job.query.per.is_some(), job.has_queries());
     let has_own_columns = has_queries && job.result.aggregate.is_some();
     let implied = implied.filter(|_| !(has_own_columns && target.is_terminal()));
-    let says_more = has_entities || has_queries || selects || job.query.probability.is_some();
+    let says_more = has_entities
+        || has_queries
+        || selects
+        || job.query.probability.is_some()
+        || job.result.within.is_some();
     let usual =
         (changes || command != Command::Skyline || says_more).then_some(OutputFormat::Jsonl);
     let format = job.output.to.or(implied).or(usual);

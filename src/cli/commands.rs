@@ -10,6 +10,7 @@ use clap_complete::Shell;
 
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::{Command, QueryOptions};
+use crate::jobs::running::columns::FLAGS;
 
 const TEMPLATE: &str = "{before-help}{about}\n\n{usage-heading} {usage}\n\n{all-args}{after-help}";
 
@@ -26,10 +27,12 @@ Preferences, separated by commas:
 An expression may stand for any field:
   likes / followers max             + - * / with spaces on both sides
   abs(temp - 21) min                abs sqrt ln log10 exp pow round floor least greatest
-                                    if coalesce length lower contains concat split_part distance_km
-                                    with_unit list_min list_max list_sum list_avg list_median
+                                    if coalesce length lower contains concat split_part extract
+                                    distance_km with_unit list_min list_max list_sum list_avg list_median
   count() max, avg(temp) max        with --per: count count_if sum avg min max first last median
-                                    quantile stddev, and count(distinct x)";
+                                    quantile stddev, and count(distinct x)
+
+In --select and --sort, a row's place on its front: compromise() crowding() contribution()";
 
 const SHORT_QUERY_HELP: &str = "\
 Preferences: price min, rating max, age around 30, likes / followers max
@@ -37,7 +40,7 @@ For all flags and preferences, see --help.";
 
 /// The flags that a beginner needs. The short help of `-h` shows only these.
 const FIRST_FLAGS: &str = "query condition by time window latest_by select sort pick output to plot \
-    k best depth top at reference tolerance";
+    k best depth top at within reference along tolerance";
 
 /// The flags whose values are joined if they are given several times.
 const JOINED: [&str; 6] = ["query", "condition", "having", "by", "select", "sort"];
@@ -98,6 +101,10 @@ pub fn command() -> clap::Command {
     let run = subcommand("run", "Run a job file; flags and inputs override it", example)
         .arg(file.help("A TOML file with `command`, `inputs` and a key for each flag"))
         .arg(inputs().help("Inputs in place of the file's"));
+    let about = "List the fields of an input, with their types, units and ranges";
+    let columns = subcommand("columns", about, "columns hotels.csv").arg(inputs());
+    let is_of_columns =
+        |flag: &Arg| FLAGS.split_whitespace().any(|own| flag.get_long() == Some(own));
     let example = "generate --dist anti --dims 4 --rows 1000000 > points.csv";
     let generate = subcommand("generate", "Write seeded test data", example);
     let generate = super::generate::Options::augment_args(generate);
@@ -112,6 +119,7 @@ pub fn command() -> clap::Command {
         .version(env!("CARGO_PKG_VERSION"))
         .after_help("Without a command, it replays a bundled stream of generated tweets.")
         .subcommands(JOBS.map(job))
+        .subcommand(with_options(columns, is_of_columns))
         .subcommand(with_options(run, |_| true))
         .subcommand(generate.args(help_flags()).arg(ignored_workers))
         .subcommand(completions.arg(shell).args(help_flags()))

@@ -13,12 +13,13 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use clap::{ArgMatches, FromArgMatches, ValueEnum};
+use console::Term;
 
 use crate::jobs::BUNDLED;
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::Command;
 use crate::jobs::running::run::Host;
-use crate::model::{Error, cores};
+use crate::model::{Error, cores, counted};
 use crate::net::secrets::{hide, hide_in};
 use log::print;
 use signals::SIGNALLED;
@@ -48,6 +49,7 @@ pub fn main_with(arguments: Vec<OsString>) -> u8 {
     let outcome = match matches.subcommand() {
         Some(("generate", matches)) => generate::run(matches),
         Some(("completions", matches)) => print(|out| commands::completions(matches, out)),
+        Some(("columns", _)) => columns(&matches),
         Some(("man", _)) => print(commands::manual),
         _ => run(&matches, &arguments, &given),
     };
@@ -109,6 +111,15 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
         commands::join_repeated(matches, &mut job);
     }
     Ok(job)
+}
+
+fn columns(matches: &ArgMatches) -> Result<u8, Error> {
+    let job = job(matches)?;
+    log::start(job.runtime.verbose == Some(true));
+    let (list, rows) = job.columns(Term::stdout().size_checked().map(|(_, width)| width.into()))?;
+    let status = print(|out| out.write_all(&list))?;
+    log::say(&format!("{} read", counted(rows, "row")));
+    Ok(status)
 }
 
 fn run(matches: &ArgMatches, arguments: &[OsString], given: &[String]) -> Result<u8, Error> {

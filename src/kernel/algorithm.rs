@@ -13,7 +13,7 @@ use crate::model::Ranked;
 
 /// The state of a [`Kernel`].
 pub enum Algorithm {
-    /// Every live row is in the result, since the lattice union takes out those that lose.
+    /// Every live row is in the result: either the lattice union takes out those that lose, or the plan keeps them.
     Given,
     /// A skyline or skyband.
     Skyband(Skyband),
@@ -36,6 +36,7 @@ impl Algorithm {
         let layers =
             |depth| TopLayers { layers: Layers::new(depth, removals), top, shown: usize::MAX };
         match plan.kernel {
+            _ if plan.keeps_losers => Algorithm::Given,
             Kernel::LatticeUnion | Kernel::Batch => Algorithm::Given,
             Kernel::GrowingSkyline => Algorithm::Skyband(Skyband::new(1, false)),
             Kernel::Skyband(k) if plan.threshold.is_some() => {

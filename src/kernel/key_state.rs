@@ -91,6 +91,13 @@ impl<R: Ranked> KeyState<R> {
         }
     }
 
+    /// The [`ranked`](Self::ranked) rows, in a list for each key. Only a batch has more than one key.
+    pub fn rows_by_key<'a>(&'a mut self, plan: &'a Plan) -> Vec<Vec<&'a R>> {
+        let mut rows = Vec::from_iter(self.ranked(plan).map(|(row, _)| row));
+        rows.sort_by_key(|row| row.key());
+        rows.chunk_by(|a, b| a.key() == b.key()).map(<[_]>::to_vec).collect()
+    }
+
     /// Appends the whole result, in no particular order.
     pub fn result(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) -> Result<(), Error> {
         match &mut self.0 {

@@ -7,6 +7,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::filter::margin::Margin;
 use super::limits::Limits;
 use super::sls::domain::Domain;
 use super::uncertain::threshold::Threshold;
@@ -126,6 +127,10 @@ pub struct Plan {
     pub filter: Filter,
     /// What the worker of a key does.
     pub kernel: Kernel,
+    /// Whether the kernel gives all rows that pass the filter, and leaves the choice to whoever reads the result.
+    pub keeps_losers: bool,
+    /// By how much a row may lose in each dimension, and still pass the filter.
+    pub margins: Option<Arc<[Margin]>>,
     /// The threads that may share the ranking of one key's large batch.
     pub threads: usize,
     /// Whether a filter that lets most rows through is to stop searching, since the merge then does
@@ -211,6 +216,8 @@ impl Plan {
             kernel,
             has_latest_by: false,
             has_entities: false,
+            keeps_losers: false,
+            margins: None,
             threads: 1,
             filter_steps_aside: false,
             is_frugal: false,
@@ -240,6 +247,21 @@ impl Plan {
     /// Turns the filter off, so that every live row is held.
     pub fn unfiltered(self) -> Plan {
         Plan { reach: None, filter: Filter::None, ..self }
+    }
+
+    /// Adapts the plan of a skyline to a result that needs losing rows too: those that lose by less than `margins`,
+    /// or without margins all.
+    pub fn with_losers(self, margins: Option<Arc<[Margin]>>) -> Plan {
+        let filters = margins.is_some() && self.removals == Removals::Never;
+        let filter = if filters { Filter::Growing(Reach::Skyband(1)) } else { Filter::None };
+        Plan {
+            reach: None,
+            filter,
+            kernel: Kernel::Skyband(1),
+            keeps_losers: true,
+            margins,
+            ..self
+        }
     }
 
     /// Switches to the batch kernel where the goal allows it. Only for a job that wants just its last result, and

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::chance::Chance;
+use super::datum::Datum;
 
 /// Why a row entered or left a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,8 +157,22 @@ pub enum Change<R> {
     /// The new number of groups, in decimal.
     Count(String),
     /// The new size of a skyline, and its hypervolume.
-    Measure(u64, f64),
+    Measure(Measured),
 }
+
+/// What `measure` says of one skyline.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measured {
+    /// The number of rows.
+    pub size: u64,
+    /// The hypervolume.
+    pub volume: f64,
+    /// The reference, if the job has chosen it.
+    pub reference: Option<Arc<[Datum<'static>]>>,
+}
+
+/// The measure of an empty skyline.
+pub static NOTHING_MEASURED: Measured = Measured { size: 0, volume: 0.0, reference: None };
 
 impl<R> Change<R> {
     /// The change of a row, if it is one.

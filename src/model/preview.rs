@@ -37,6 +37,8 @@ pub struct Preview<R = Row> {
     /// A sample of the live rows, in a job whose rows can be replaced. Only the merge then knows which rows are
     /// live.
     pub sample: Vec<R>,
+    /// The number of rows that `sample` was drawn from.
+    pub live: u64,
     pub is_last: bool,
 }
 
@@ -67,7 +69,7 @@ impl RowRank {
 impl<R: Ranked> Preview<R> {
     pub fn new(is_last: bool) -> Preview<R> {
         let (rows, drawn, groups, counts, sample) = Default::default();
-        Preview { rows, drawn, total: 0, keys: 0, groups, counts, sample, is_last }
+        Preview { rows, drawn, total: 0, keys: 0, groups, counts, sample, live: 0, is_last }
     }
 
     /// Takes in the whole result of one key. Call [`Self::trim`] after the last.
@@ -101,7 +103,7 @@ impl<R: Ranked> Preview<R> {
     where
         R: 'a,
     {
-        let (mut whole, mut sample) = (Preview::new(false), Sampler::default());
+        let (mut whole, mut sample) = (Preview::new(false), Sampler::of_all());
         for part in parts {
             whole.rows.extend(part.rows.iter().cloned());
             whole.drawn.extend(part.drawn.iter().cloned());
@@ -109,6 +111,7 @@ impl<R: Ranked> Preview<R> {
             (whole.total, whole.keys) = (whole.total + part.total, whole.keys + part.keys);
             whole.groups.extend(part.groups.iter().cloned());
             whole.counts.extend(part.counts.clone());
+            whole.live += part.live;
             whole.is_last |= part.is_last;
         }
         whole.sample = sample.items().map(|&row| row.clone()).collect();

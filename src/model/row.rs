@@ -288,6 +288,12 @@ impl Row {
         Draft { n, ..self.draft(&scores) }.with_texts(self.record(), others, self.selected())
     }
 
+    /// A copy of the row with one more selected text.
+    pub fn with_last_text(&self, text: &[u8]) -> Row {
+        let (scores, selected) = (self.scores(), self.selected().chain([text]));
+        self.draft(&scores).with_texts(self.record(), self.parts().skip(1), selected)
+    }
+
     /// Touches rows that are about to be read, so that their cache misses overlap.
     pub fn prefetch<'a>(rows: impl Iterator<Item = &'a Row> + Clone) {
         // The texts can be found only once the chunk's head is there.

@@ -6,8 +6,8 @@
 use super::expressions::expression::{Aggregate, Expr, Operand};
 use super::expressions::field::{Field, Fields, Mention, split_names};
 use super::lookup::{Lookup, note_deciding};
-use super::results::measures::Measures;
-use super::results::selection::Selection;
+use super::results::measures::{MeasureTexts, Measures};
+use super::results::selection::{Selection, SelectionTexts};
 use super::scoring::entities::Entities;
 use super::scoring::key::Key;
 use super::scoring::preference::Missing;
@@ -60,12 +60,10 @@ pub struct SchemaTexts<'a> {
     pub id: Option<&'a str>,
     pub latest_by: Option<&'a str>,
     pub time: Option<&'a str>,
-    pub select: Option<&'a str>,
-    pub sort: Option<&'a str>,
+    pub selection: SelectionTexts<'a>,
     /// For each `--lookup`: the table's name, and the expression that gives a row's key.
     pub lookups: Vec<(&'a str, &'a str)>,
-    /// For `measure` and `compare`: the reference and the tolerance.
-    pub measures: Option<[Option<&'a str>; 2]>,
+    pub measures: Option<MeasureTexts<'a>>,
 }
 
 /// The fields of a job, and the role of each. The members refer to a field by its position in `fields`.
@@ -86,6 +84,8 @@ pub struct Schema {
     pub selection: Selection,
     pub lookups: Vec<Lookup>,
     pub indicators: Option<Arc<Measures>>,
+    /// How many regular expressions it has compiled.
+    pub patterns: usize,
     pub missing: Missing,
     pub skip_bad_rows: bool,
     pub as_is: AsIs,
@@ -109,7 +109,7 @@ impl Schema {
             texts.probability.map(|text| probability::parse(text, &mut parser)).transpose()?;
         let measures = texts.measures.map(|texts| Measures::parse(texts, &query, &mut parser));
         let indicators = measures.transpose()?.map(Arc::new);
-        query.is_measured = indicators.is_some();
+        query.is_measured = texts.measures.is_some_and(|texts| texts.has_volume);
         let all = parser.condition("--having condition", texts.having)?;
         let having = both(all, parser.condition("`having`", texts.own_having)?);
         if texts.per.is_some() {
@@ -128,14 +128,14 @@ impl Schema {
         let latest_by = key("--latest-by", texts.latest_by, false)?;
         let id = Key::parse("--id", texts.id.unwrap_or("\"id\""), &mut parser, false)?;
 
-        let mut selection =
-            Selection::parse([texts.select, texts.sort], per.as_ref(), &mut parser)?;
+        let mut selection = Selection::parse(texts.selection, per.as_ref(), &mut parser)?;
 
         let mut lookups = Vec::new();
         for &(name, key) in &texts.lookups {
             lookups.push((name, Key::parse("--lookup", key, &mut parser, false)?));
         }
         let (mut fields, aggregates) = (parser.fields.clone(), parser.aggregates.clone());
+        let patterns = parser.patterns;
         parser.check_unused_lets()?;
         let by_time = aggregates.iter().any(|aggregate| aggregate.reduction.is_by_time());
         let mut intern = |name: &str| fields.intern(Field::named(name), Mention::default());
@@ -156,6 +156,7 @@ impl Schema {
             fields,
             lookups,
             indicators,
+            patterns,
             query,
             condition,
             key: by,

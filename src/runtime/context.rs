@@ -85,6 +85,17 @@ pub enum LateRows {
     Kept,
 }
 
+/// Where the command `measure` turns skylines into sizes and volumes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Measuring {
+    /// The job has another command.
+    Nowhere,
+    /// As each report is made. This needs a reference that is known from the start.
+    InMerge,
+    /// When the input has ended. Until then the operators give rows, as they do for `skyline`.
+    InWriter,
+}
+
 /// The settings that all operators of one job share.
 #[derive(Clone)]
 pub struct Context {
@@ -111,8 +122,9 @@ pub struct Context {
     /// The index of the worker that runs the writer. It is the last worker of process 0, because worker 0 already runs
     /// the feeder and the sequencer.
     pub writer: usize,
-    /// The indicators that the `measure` command outputs instead of rows.
+    /// The query's reference and tolerances, if it has any use for them.
     pub measures: Option<Arc<Measures>>,
+    pub measuring: Measuring,
     /// The id that `why` asks about.
     pub watched: Option<String>,
     pub time_rules: TimeRules,
@@ -145,6 +157,7 @@ impl Context {
             partitions: 1,
             writer: 0,
             measures: None,
+            measuring: Measuring::Nowhere,
             watched: None,
             time_rules: TimeRules::default(),
             other_side: None,
@@ -167,6 +180,11 @@ impl Context {
             && !matches!(self.plan.goal, Goal::Groups { form: GroupForm::Count, .. })
     }
 
+    /// If the plan keeps losing rows: the tolerances that say which of them are near the front.
+    pub fn nearness(&self) -> Option<&Measures> {
+        self.measures.as_deref().filter(|_| self.plan.keeps_losers)
+    }
+
     /// Whether rows come over time.
     pub fn is_live(&self) -> bool {
         self.supply != Supply::Finished
@@ -175,7 +193,7 @@ impl Context {
     pub fn rules<'a>(&'a self, schema: &'a Schema) -> Rules<'a> {
         let lists_rows = schema.entities.is_none()
             && !schema.is_uncertain()
-            && self.measures.is_none()
+            && self.measuring == Measuring::Nowhere
             && !matches!(
                 self.plan.goal,
                 Goal::Groups { form: GroupForm::Count | GroupForm::Best(_), .. }

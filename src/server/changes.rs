@@ -84,5 +84,6 @@ async fn sign_up(shared: &Shared, query: Option<Box<str>>) -> Result<(Bytes, Que
     if board.budget.is_used_up() {
         return Err(unavailable("other listeners have too much to receive just now; try again"));
     }
-    aside(move || board.listen(query).inspect(|_| drop(turn))).await?.ok_or_else(unknown)
+    let signed_up = aside(move || board.listen(query).inspect(|_| drop(turn))).await?;
+    signed_up.ok_or_else(unknown)?.map_err(|error| (StatusCode::CONFLICT, error.to_string()))
 }

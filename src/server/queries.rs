@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::oneshot;
 
 use super::shared::{Failure, Shared, aside, check_name, json, unavailable, unknown};
-use crate::model::{Datum, JsonObject};
+use crate::model::{Datum, Error, JsonObject};
 use crate::runtime::edits::{Edit, Edited, MAX_TEXTS, QueryTexts, Refusal};
 use crate::sink::entry::Label;
 use crate::sink::lines::write_array;
@@ -105,12 +105,13 @@ async fn describe(
     directory: Arc<Directory>,
     name: String,
 ) -> Result<Response, Failure> {
-    aside(move || json(body(&shared.board, &name, directory.get(&name)))).await
+    let body = aside(move || body(&shared.board, &name, directory.get(&name))).await?;
+    body.map(json).map_err(|error| (StatusCode::CONFLICT, error.to_string()))
 }
 
 /// The JSON that describes a query and its result. `posting` is `None` if another client removed the query just after
 /// this client set it.
-fn body(board: &Board, name: &str, posting: Option<&Posting>) -> Vec<u8> {
+fn body(board: &Board, name: &str, posting: Option<&Posting>) -> Result<Vec<u8>, Error> {
     let (mut body, named) = (Vec::new(), posting.and_then(|posting| posting.named.as_ref()));
     let mut object = JsonObject::new(&mut body);
     let text = |text: Option<&str>| Datum::filled(text.unwrap_or_default().to_owned().into());
@@ -126,8 +127,8 @@ fn body(board: &Board, name: &str, posting: Option<&Posting>) -> Vec<u8> {
     if board.lacks_result.is_none() {
         let reading = board.read(posting.map_or(&[], std::slice::from_ref));
         object.value("at", &reading.at.as_ref().map(Label::datum).unwrap_or_default());
-        write_array(&reading.into_json_lines(), object.member("rows"));
+        write_array(&reading.into_json_lines()?, object.member("rows"));
     }
     object.close();
-    body
+    Ok(body)
 }

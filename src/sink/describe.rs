@@ -164,7 +164,7 @@ impl Describer {
     }
 
     /// The row's value of the query's `operand`, if that value is a number, a time or a boolean.
-    fn number(&self, row: &Row, operand: usize) -> Option<Value<'static>> {
+    pub fn number(&self, row: &Row, operand: usize) -> Option<Value<'static>> {
         let spelling = self.schema().query.operands[operand].spelling(&self.spelling(row));
         spelling.read(row.values().nth(operand)?, Type::Number).ok().map(Value::without_text)
     }

@@ -1,6 +1,6 @@
 //! A line of a result, as it reaches the sink.
 
-use crate::model::{Datum, GroupScore, Ranked, Row, RowChange, Tick, format_time};
+use crate::model::{Datum, GroupScore, Measured, Ranked, Row, RowChange, Tick, Value, format_time};
 
 /// One line of output.
 pub struct OutputLine<'a> {
@@ -18,10 +18,13 @@ pub struct Period {
     pub at: Label,
 }
 
-/// The `at` of a report: its time, or the number of rows that it covers if the job has no time field.
+/// The `at` of a report: its time, or the number of rows that it covers if the job has no time field. With `--along`,
+/// it is a value of that field.
 #[derive(Clone)]
 pub struct Label {
     value: Tick,
+    /// Stands in place of `value` for a number of `--along` that is not whole.
+    fraction: Option<f64>,
     pub is_time: bool,
     /// The formatted value, kept so that it is formatted once for all lines of a report.
     pub text: String,
@@ -29,11 +32,29 @@ pub struct Label {
 
 impl Label {
     pub fn time(tick: Tick) -> Label {
-        Label { value: tick, is_time: true, text: format_time(tick) }
+        Label { value: tick, fraction: None, is_time: true, text: format_time(tick) }
     }
 
     pub fn rows(count: Tick) -> Label {
-        Label { value: count, is_time: false, text: count.to_string() }
+        Label { value: count, fraction: None, is_time: false, text: count.to_string() }
+    }
+
+    /// The label of a number or a time. `None` for any other value.
+    pub fn of(value: Value) -> Option<Label> {
+        let number = value.number()?;
+        Some(match (value, number.as_whole()) {
+            (Value::Time(tick), _) => Label::time(tick),
+            (_, Some(whole)) => Label::rows(whole),
+            _ => {
+                let text = Datum::Float(number.nearest).to_json();
+                Label { value: 0, fraction: Some(number.nearest), is_time: false, text }
+            }
+        })
+    }
+
+    /// The label as a place on an axis. A time is in seconds since 1970.
+    pub fn place(&self) -> f64 {
+        self.fraction.unwrap_or(self.value as f64 / if self.is_time { 1e9 } else { 1.0 })
     }
 
     pub fn value(&self) -> Tick {
@@ -41,7 +62,11 @@ impl Label {
     }
 
     pub fn datum(&self) -> Datum<'static> {
-        if self.is_time { Datum::Time(self.value) } else { Datum::Integer(self.value) }
+        match self.fraction {
+            Some(fraction) => Datum::Float(fraction),
+            None if self.is_time => Datum::Time(self.value),
+            None => Datum::Integer(self.value),
+        }
     }
 }
 
@@ -51,8 +76,7 @@ pub enum Body<'a> {
     /// The members, as positions in a list of rows, and the score.
     Group(&'a [u32], &'a [Row], Option<GroupScore>),
     Count(&'a str),
-    /// The size of a skyline, and its hypervolume.
-    Measure(u64, f64),
+    Measure(&'a Measured),
     /// The id of a row, or the sorted ids of a group; and their rows, if they enter with `--select`.
     Ids(&'a [String], &'a [Row]),
     /// A snapshot without lines.

@@ -12,10 +12,11 @@ use foldhash::HashMap;
 
 use super::describe::Describer;
 use super::settings::Emit;
-use super::shortlist::{SortKey, shortlist, sort_keys};
+use super::shortlist::{SortKey, shortlist, sort_keys, weighs_rows};
 use crate::kernel::gskyline::enumerate::visit_groups;
 use crate::model::{
-    Change, Error, GroupChange, GroupScore, Ranked, Reason, Report, Row, RowChange,
+    Change, Error, GroupChange, GroupScore, NOTHING_MEASURED, Ranked, Reason, Report, Row,
+    RowChange,
 };
 
 /// An estimate for memory accounting: the average bytes that the maps use for one row or group.
@@ -74,16 +75,15 @@ impl KeptResult {
     }
 
     /// What is written of one key, after `--pick`, `--sort` and `--limit`.
-    pub fn lines(&self, key: &[u8], describer: &Describer) -> Vec<Change<Row>> {
-        let Some(result) = self.keys.get(key) else { return Vec::new() };
-        let wanted = &describer.settings.shortlist;
-        let limit = wanted.limit.unwrap_or(usize::MAX);
-        let rows = match wanted.pick {
-            Some(_) => shortlist(&result.rows.values().collect::<Vec<_>>(), describer),
-            None => result.rows.values().take(limit).cloned().collect(),
+    pub fn lines(&self, key: &[u8], describer: &Describer) -> Result<Vec<Change<Row>>, Error> {
+        let Some(result) = self.keys.get(key) else { return Ok(Vec::new()) };
+        let limit = describer.settings.shortlist.limit.unwrap_or(usize::MAX);
+        let rows = match weighs_rows(&describer.settings) {
+            true => shortlist(&result.rows.values().collect::<Vec<_>>(), describer)?,
+            false => result.rows.values().take(limit).cloned().collect(),
         };
         let groups = result.groups(true, limit);
-        rows.into_iter().map(Change::Row).chain(groups).chain(result.total.clone()).collect()
+        Ok(rows.into_iter().map(Change::Row).chain(groups).chain(result.total.clone()).collect())
     }
 
     /// The row with the number `n`, if it is in the result of `key` as a member or in a group.
@@ -117,7 +117,7 @@ impl KeptResult {
             });
             let total = result.total.iter().map(|total| match total {
                 Change::Count(_) => Change::Count("0".to_owned()),
-                _ => Change::Measure(0, 0.0),
+                _ => Change::Measure(NOTHING_MEASURED.clone()),
             });
             rows.chain(result.groups(false, usize::MAX)).chain(total).collect()
         })
@@ -142,12 +142,13 @@ impl KeyResult {
         describer: &Describer,
         mut note: impl FnMut(&[&Row]),
     ) -> Result<(), Error> {
-        let (goal, picks) = (describer.settings.goal, describer.settings.shortlist.pick.is_some());
+        let (goal, is_sorted_later) = (describer.settings.goal, weighs_rows(&describer.settings));
         match change {
             Change::Row(change) if change.enters != enters => {}
             Change::Row(change) => {
-                // With `--pick`, `--sort` orders only the picked rows, so `shortlist` sorts them later.
-                let key = if picks { None } else { sort_keys(&[&change.row], describer).pop() };
+                // If a row's place depends on the other rows, `shortlist` sorts them later.
+                let key =
+                    if is_sorted_later { None } else { sort_keys(&[&change.row], describer).pop() };
                 let layer = if key.is_some() { 0 } else { change.layer };
                 match enters {
                     true => self.rows.insert((key, layer, change.row.n()), change.clone()),
@@ -159,7 +160,7 @@ impl KeyResult {
                 note(&[&change.row]);
             }
             Change::Count(count) => self.total = (count != "0").then(|| change.clone()),
-            Change::Measure(size, _) => self.total = (*size > 0).then(|| change.clone()),
+            Change::Measure(measured) => self.total = (measured.size > 0).then(|| change.clone()),
             Change::Groups(groups) if groups.enters != enters => {}
             Change::AllGroups(_) if !enters => {}
             groups => visit_groups(groups, goal, |_, rows, score| {

@@ -6,6 +6,7 @@
 pub mod audience;
 pub mod caller;
 pub mod channel;
+pub mod columns;
 pub mod compared;
 pub mod describe;
 pub mod destination;
@@ -16,6 +17,7 @@ pub mod kept;
 pub mod kinds;
 pub mod lines;
 pub mod live;
+mod merits;
 pub mod opening;
 pub mod output;
 mod parquet;

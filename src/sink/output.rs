@@ -232,6 +232,12 @@ impl Outputs {
         if self.settings.emit == Emit::Changes { self.write(entry) } else { Ok(()) }
     }
 
+    /// Writes a line of `--along`, and records it for the plot.
+    pub fn write_along(&mut self, entry: &OutputLine) -> Result<(), Halt> {
+        self.views.note(entry, &self.describer);
+        self.write(entry)
+    }
+
     /// Writes one line.
     pub fn write(&mut self, entry: &OutputLine) -> Result<(), Halt> {
         self.check_interrupt()?;
@@ -356,7 +362,8 @@ impl Outputs {
         let mut files = self.left_out.iter_mut().flat_map(|kept| &mut kept.file);
         files.try_for_each(Destination::finish)?;
         if let Some(plot) = &mut self.plot {
-            plot.buffer = self.views.plot(&self.describer, &self.diagnostics.counts).into_bytes();
+            plot.buffer =
+                self.views.plot(&self.describer, &self.diagnostics.counts, completed).into_bytes();
             plot.finish()?;
         }
         self.diagnostics.closing_warnings().iter().for_each(|warning| self.warn(warning));

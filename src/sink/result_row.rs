@@ -40,11 +40,15 @@ impl<'a> ResultRow<'a> {
             (Role::Op, _) => Datum::Text(entry.op()?.into()),
             (Role::Key, _) => key_datum(entry.key),
             (Role::Count, Body::Count(count)) => Datum::number(count.into()),
-            (Role::Size, Body::Measure(size, _)) => Datum::Integer(size.into()),
-            (Role::Hypervolume, Body::Measure(_, volume)) if style == Style::Nested => {
-                Datum::Float(volume)
+            (Role::Size, Body::Measure(measured)) => Datum::Integer(measured.size.into()),
+            (Role::Hypervolume, Body::Measure(measured)) if style == Style::Nested => {
+                Datum::Float(measured.volume)
             }
-            (Role::Hypervolume, Body::Measure(_, volume)) => float(volume),
+            (Role::Hypervolume, Body::Measure(measured)) => float(measured.volume),
+            (Role::Reference, Body::Measure(measured)) => {
+                Datum::List(measured.reference.as_ref()?.to_vec())
+            }
+            (Role::Skyline, Body::Row(change)) => Datum::Boolean(change.layer == 1),
             (Role::Id, Body::Ids(ids, _)) => Datum::Text(ids.first()?.into()),
             (Role::Group, Body::Ids(ids, _)) => {
                 Datum::List(ids.iter().map(|id| Datum::Text(id.into())).collect())
@@ -95,6 +99,17 @@ impl<'a> ResultRow<'a> {
                 rest.next().unwrap_or_default()
             }
             (Role::Key, _) => Datum::filled(display(entry.key)),
+            // One cell, as `--reference` takes it.
+            (Role::Reference, Body::Measure(measured)) => {
+                let text = |value: &Datum| match *value {
+                    Datum::Float(float) => {
+                        scalars.datum(Value::Number(float.into())).text().into_owned()
+                    }
+                    _ => value.text().into_owned(),
+                };
+                let values = measured.reference.iter().flat_map(|values| values.iter());
+                Datum::filled(Vec::from_iter(values.map(text)).join(",").into())
+            }
             (Role::Number, _) => match entry.rows().nth(member) {
                 Some(row) if describer.settings.partitioned => {
                     Datum::Text(row_label(describer.n(row), true).into())

@@ -34,6 +34,8 @@ pub enum Role {
     /// The number of rows in a skyline that is measured.
     Size,
     Hypervolume,
+    /// The reference that `measure` has chosen.
+    Reference,
     /// Marks a snapshot without lines.
     Empty,
     /// The ids of a group's members.
@@ -44,6 +46,8 @@ pub enum Role {
     /// The process that has read a row.
     Process,
     Layer,
+    /// With `--within`: whether the row is on the front itself.
+    Skyline,
     /// The number of rows that a group dominates.
     Score,
     Probability,
@@ -70,8 +74,8 @@ impl Role {
             Count if !matches!(goal, Goal::Groups { k: ..=2, .. }) => Kind::Count,
             Count | Size | Group | Number | Process | Layer | Score | Pick => Kind::Integer,
             Hypervolume | Probability => Kind::Float,
-            Empty => Kind::Boolean,
-            Parents | Aggregate | Record | Records => Kind::Json,
+            Empty | Skyline => Kind::Boolean,
+            Reference | Parents | Aggregate | Record | Records => Kind::Json,
         }
     }
 
@@ -85,6 +89,8 @@ impl Role {
             Role::Count => "count",
             Role::Size => "size",
             Role::Hypervolume => "hypervolume",
+            Role::Reference => "reference",
+            Role::Skyline => "skyline",
             Role::Empty => "empty",
             Role::Group => "group",
             Role::Id => "id",
@@ -200,12 +206,14 @@ impl<'a> ResultSchema<'a> {
             (Role::Count, subject == Subject::Count),
             (Role::Size, subject == Subject::Measure),
             (Role::Hypervolume, subject == Subject::Measure),
+            (Role::Reference, subject == Subject::Measure && settings.chooses_reference),
             (Role::Empty, timing == Timing::Snapshot),
             (Role::Group, has_members),
             (Role::Id, is_row || subject == Subject::Id),
             (Role::Number, is_row || is_group),
             (Role::Process, (is_row || is_group) && settings.partitioned),
             (Role::Layer, is_row && matches!(goal, Goal::Layers { .. })),
+            (Role::Skyline, is_row && settings.has_near_rows),
             (Role::Score, is_group && goal.ranks_groups() && !asked.is_uncertain()),
             (Role::Probability, (is_row || is_group) && asked.is_uncertain()),
             (Role::Pick, is_row && settings.shortlist.pick.is_some()),
@@ -255,9 +263,12 @@ impl<'a> ResultSchema<'a> {
             Subject::Group(k) | Subject::Ids(k) => {
                 (k, &[Group, Score, Probability, Aggregate, Number, Records][..])
             }
-            _ => (1, &[Pick, Id, Number, Layer, Probability, Parents, Why, By, Record][..]),
+            _ => {
+                (1, &[Pick, Id, Number, Layer, Skyline, Probability, Parents, Why, By, Record][..])
+            }
         };
-        let order = [From, At, Op, Query, Key, Count, Size, Hypervolume].iter().chain(order);
+        let order =
+            [From, At, Op, Query, Key, Count, Size, Hypervolume, Reference].iter().chain(order);
         let mut columns = Vec::with_capacity(self.roles.len() + items.len());
         for &role in order.filter(|&&role| self.has(role)) {
             let column =

@@ -24,6 +24,13 @@ pub struct OutputSettings {
     pub goal: Goal,
     /// Whether the result is the size and the hypervolume of each skyline.
     pub is_measure: bool,
+    /// For `measure`: whether the job has no `--reference`, and whether it has `--normalize`.
+    pub chooses_reference: bool,
+    pub normalizes: bool,
+    /// Whether the job has `--within`.
+    pub has_near_rows: bool,
+    /// For a page: the command that runs this job with another query.
+    pub rerun: Arc<Rerun>,
     /// Set for each side of `compare`: the channel that gets the final result instead of `target`.
     pub keeper: Option<Keeper>,
     /// The command and the query, as a title.
@@ -33,6 +40,7 @@ pub struct OutputSettings {
     pub format: Option<OutputFormat>,
     pub emit: Emit,
     pub timed: bool,
+    pub has_tumbling_windows: bool,
     pub shortlist: Shortlist,
     pub partitioned: bool,
     /// Whether each line names its query.
@@ -58,6 +66,17 @@ pub struct OutputSettings {
     pub interrupt: Interrupt,
     /// The number of the signal that asks the job to stop, or 0.
     pub signal: Arc<AtomicUsize>,
+}
+
+/// A command line, cut in two where its query belongs.
+#[derive(Default, Serialize)]
+pub struct Rerun {
+    /// Both are quoted for a POSIX shell. They are empty if no command can read the job's input again.
+    pub before: String,
+    pub after: String,
+    /// The names that `--let` has taken.
+    #[serde(skip)]
+    pub lets: Vec<String>,
 }
 
 /// A channel for a job's settings, the layouts of its inputs and the rows of its final result.

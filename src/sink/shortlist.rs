@@ -1,23 +1,17 @@
 //! `--pick`, `--sort` and `--limit`: which rows of a whole result are written, and in what order.
 
-use super::describe::Describer;
-
-use crate::kernel::pick::{pick, scaled};
-use crate::model::{Ranked, Row, RowChange};
-use crate::query::results::selected::Sorted;
-use crate::query::scoring::preferences::Query;
 use smallvec::SmallVec;
 
-/// Each preference of a query without `then`, scaled over `rows` from 0, the best, to 1.
-pub fn scaled_columns(query: &Query, rows: &[&Row]) -> Vec<Vec<f64>> {
-    let mut columns = vec![Vec::with_capacity(rows.len()); query.layout.len()];
-    for row in rows {
-        let scores = query.layout.iter().zip(row.scores());
-        for (column, (&preference, score)) in columns.iter_mut().zip(scores) {
-            column.push(query.preferences[preference].position(score));
-        }
-    }
-    columns.into_iter().map(|positions| scaled(&positions)).collect()
+use super::describe::Describer;
+use super::merits::{rated, weighted_columns};
+use super::settings::OutputSettings;
+use crate::kernel::pick::pick;
+use crate::model::{Error, Ranked, Row, RowChange};
+use crate::query::results::selected::Sorted;
+
+/// Whether what is written of a row depends on the other rows of its key's result.
+pub fn weighs_rows(settings: &OutputSettings) -> bool {
+    settings.shortlist.pick.is_some() || !settings.schema.selection.merits.is_empty()
 }
 
 /// Where a row stands in the order of `--sort`.
@@ -35,18 +29,21 @@ pub fn sort_keys(rows: &[&Row], describer: &Describer) -> Vec<SortKey> {
     keys
 }
 
-/// Applies `--pick`, then `--sort`, then `--limit` to one key's `rows`, which must come by layer and then in input
-/// order.
-pub fn shortlist(rows: &[&RowChange<Row>], describer: &Describer) -> Vec<RowChange<Row>> {
+/// Applies `--pick`, then `--sort`, then `--limit` to one key's `rows`, which must come in the order of a plain
+/// result. Functions such as `crowding()` are computed first, over all the rows.
+pub fn shortlist(
+    rows: &[&RowChange<Row>],
+    describer: &Describer,
+) -> Result<Vec<RowChange<Row>>, Error> {
     let (schema, wanted) = (describer.schema(), &describer.settings.shortlist);
+    let (mut rows, copies) = (rows.to_vec(), with_merits(rows, &describer.settings)?);
+    if !copies.is_empty() {
+        rows = copies.iter().collect();
+    }
     let mut chosen: Vec<(&RowChange<Row>, u32)> = match wanted.pick {
         Some(count) => {
             let candidates = Vec::from_iter(rows.iter().map(|change| &change.row));
-            let mut columns = scaled_columns(&schema.query, &candidates);
-            let heaviest = wanted.weights.iter().copied().fold(0.0, f64::max);
-            for (column, weight) in columns.iter_mut().zip(&wanted.weights) {
-                column.iter_mut().for_each(|position| *position *= weight / heaviest);
-            }
+            let columns = weighted_columns(&candidates, &candidates, &describer.settings);
             pick(&columns, count).into_iter().map(|row| rows[row]).zip(1..).collect()
         }
         None => rows.iter().map(|&change| (change, 0)).collect(),
@@ -59,5 +56,17 @@ pub fn shortlist(rows: &[&RowChange<Row>], describer: &Describer) -> Vec<RowChan
         chosen = order.into_iter().map(|position| chosen[position]).collect();
     }
     let kept = chosen.into_iter().take(wanted.limit.unwrap_or(usize::MAX));
-    kept.map(|(change, pick)| RowChange { pick, ..change.clone() }).collect()
+    Ok(kept.map(|(change, pick)| RowChange { pick, ..change.clone() }).collect())
+}
+
+/// Copies of `rows` that hold their merits. Empty if the job needs no merits.
+fn with_merits(
+    rows: &[&RowChange<Row>],
+    settings: &OutputSettings,
+) -> Result<Vec<RowChange<Row>>, Error> {
+    if settings.schema.selection.merits.is_empty() {
+        return Ok(Vec::new());
+    }
+    let copies = rated(&Vec::from_iter(rows.iter().map(|own| (&own.row, own.layer))), settings)?;
+    Ok(rows.iter().zip(copies).map(|(&change, row)| RowChange { row, ..change.clone() }).collect())
 }

@@ -28,7 +28,7 @@ use serde_bytes::ByteBuf;
 use super::entry::{Body, OutputLine};
 use super::file::{private, sync_entry};
 use super::written::Written;
-use crate::model::{Datum, Error, GroupScore, Ranked, Reason, Row, RowChange};
+use crate::model::{Datum, Error, GroupScore, NOTHING_MEASURED, Ranked, Reason, Row, RowChange};
 use crate::source::decoding::members::typed_members;
 
 /// How deep a record may nest. Each level of a [`Datum`] takes three, so the default of 256 is too few.
@@ -177,7 +177,7 @@ impl UndoLog {
             }
             // A count or a measure is only reset to 0 here. `Feed::begin` then writes its value at the checkpoint.
             Body::Count(_) => Body::Count("0"),
-            Body::Measure(..) => Body::Measure(0, 0.0),
+            Body::Measure(..) => Body::Measure(&NOTHING_MEASURED),
             other => other,
         };
         let opposite =

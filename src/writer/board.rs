@@ -20,7 +20,8 @@ use foldhash::HashMap;
 use tokio::sync::watch;
 
 use super::results::each_line;
-use crate::model::{Report, Tick};
+use crate::kernel::plan::Goal;
+use crate::model::{Error, Report, Tick};
 use crate::query::many::roster::Named;
 use crate::runtime::context::{Context, OutputMode};
 use crate::sink::audience::{Budget, Newcomer, QueueEnd};
@@ -104,19 +105,20 @@ struct CopiedResult {
 
 impl Reading {
     /// Visits the lines, after `--pick`, `--sort` and `--limit`.
-    pub fn each_line(self, mut visit: impl FnMut(&OutputLine, &Describer)) {
-        let Some(first) = self.results.first() else { return };
+    pub fn each_line(self, mut visit: impl FnMut(&OutputLine, &Describer)) -> Result<(), Error> {
+        let Some(first) = self.results.first() else { return Ok(()) };
         let mut describer = Describer::new(first.settings.clone(), self.layouts.to_vec());
         for CopiedResult { named, settings, parts } in self.results {
             (describer.query, describer.settings) = (named, settings);
-            each_line(parts, &describer, |entry| visit(entry, &describer));
+            each_line(parts, &describer, |entry| visit(entry, &describer))?;
         }
+        Ok(())
     }
 
-    pub fn into_json_lines(self) -> Vec<u8> {
+    pub fn into_json_lines(self) -> Result<Vec<u8>, Error> {
         let mut lines = Vec::new();
-        self.each_line(|entry, describer| write_line(entry, describer, &mut lines));
-        lines
+        self.each_line(|entry, describer| write_line(entry, describer, &mut lines))?;
+        Ok(lines)
     }
 }
 
@@ -139,6 +141,9 @@ impl Board {
         let lacks_result = match context.output {
             OutputMode::Windows => Some(
                 "with --tumble, each window is a result of its own, and there is no current one; read the windows from the output or from --store, or use --window",
+            ),
+            OutputMode::Final if !matches!(context.plan.goal, Goal::Groups { .. }) => Some(
+                "with --within or --along, the job has a result only when it ends; read that from the output",
             ),
             OutputMode::Final => Some(
                 "this job lists its groups only when it ends; to follow them, start it with --emit changes",
@@ -185,7 +190,7 @@ impl Board {
     ///
     /// Returns a server-sent event with the current result, and the queue that receives all later changes. Returns
     /// `None` if no query has that name.
-    pub fn listen(&self, name: Option<Box<str>>) -> Option<(Bytes, QueueEnd)> {
+    pub fn listen(&self, name: Option<Box<str>>) -> Option<Result<(Bytes, QueueEnd), Error>> {
         let (mut newcomers, (jobs_end, own_end)) = (self.hold(), QueueEnd::pair());
         let directory = self.now();
         let reading = match &name {
@@ -197,10 +202,8 @@ impl Board {
         }
         drop(newcomers);
         let at = reading.at.clone();
-        Some((
-            self.budget.event(["result", "rows"], at.as_ref(), &reading.into_json_lines()),
-            own_end,
-        ))
+        let event = |lines: Vec<u8>| self.budget.event(["result", "rows"], at.as_ref(), &lines);
+        Some(reading.into_json_lines().map(|lines| (event(lines), own_end)))
     }
 
     /// Locks the gate, so that no listener can subscribe. The guard holds the listeners that the writer has yet to

@@ -75,7 +75,8 @@ impl Feed {
         Row::prefetch(changes.take(PREFETCHED).map(|change| &change.row));
         let telling = sink
             .is_heard()
-            .then(|| Telling::new(&self.result.lock().kept, parts, sink.describer()));
+            .then(|| Telling::new(&self.result.lock().kept, parts, sink.describer()))
+            .transpose()?;
         let is_new_snapshot = self.apply(parts, Some(at), sink)?;
         if let Some(telling) = telling {
             let lines = telling.lines(&self.result.lock().kept, parts, at, sink.describer())?;
@@ -126,7 +127,7 @@ impl Feed {
             result.kept.apply(parts, describer, |_, _, _| {})?;
         }
         Ok(sink.settings.emit == Emit::Snapshots
-            && self.snapshot.renew(&result.kept, parts, describer))
+            && self.snapshot.renew(&result.kept, parts, describer)?)
     }
 
     fn write_snapshot(&self, at: &Label, threads: usize, sink: &mut Outputs) -> Result<(), Halt> {

@@ -9,10 +9,13 @@
 //! - [`round`] completes a round: counts, the checkpoint, the stored table and the end of the job.
 //! - [`starts`] shows the first result of a query that has caught up on earlier rows.
 //! - [`stops`] stops one query while the others go on.
+//! - [`measuring`] and [`along`] give the lines of `measure` that depend on the final fronts.
 //! - [`posting`] publishes results for other threads to read.
 
+mod along;
 pub mod board;
 mod feed;
+mod measuring;
 mod members;
 mod names;
 mod output_order;
@@ -87,6 +90,8 @@ pub struct Writer {
     /// queries whose results are first shown in this round.
     unshown: HashMap<QueryId, KeptResult>,
     starting: Vec<QueryId>,
+    /// For `Measuring::InWriter`: the parts of each report so far, with its label.
+    postponed: Vec<(Label, Vec<Report>)>,
     /// For a job that is being rebuilt: the old job's result, until the new result replaces it.
     succession: Option<Succession>,
     /// For the old job of a rebuild: the channel that sends its result to the new job.
@@ -141,6 +146,7 @@ impl Writer {
             closed: EARLIEST,
             unshown: HashMap::default(),
             starting: Vec::new(),
+            postponed: Vec::new(),
             succession: None,
             heir: None,
             board: None,

@@ -31,7 +31,7 @@ pub fn each_change(
             match change {
                 Change::Row(change) if change.enters == enters => visit(Body::Row(change))?,
                 Change::Count(count) if enters => visit(Body::Count(count))?,
-                &Change::Measure(size, volume) if enters => visit(Body::Measure(size, volume))?,
+                Change::Measure(measured) if enters => visit(Body::Measure(measured))?,
                 Change::Groups(change) if change.enters == enters && change.scores.is_empty() => {
                     groups(change).try_for_each(&mut visit)?
                 }
@@ -47,8 +47,8 @@ pub fn each_change(
     Ok(())
 }
 
-/// The rows of a whole result, by layer and input order.
-pub fn result_rows(results: &[Report]) -> Vec<&RowChange<Row>> {
+/// The rows of a whole result, in input order. For the goal of layers, they come by layer first.
+pub fn result_rows(results: &[Report], goal: Goal) -> Vec<&RowChange<Row>> {
     let all = || results.iter().flat_map(|report| &report.changes).filter_map(Change::row);
     // One worker's rows mostly come in input order, and then need no sort.
     let mut rows = Vec::with_capacity(results.iter().map(|report| report.changes.len()).sum());
@@ -58,7 +58,7 @@ pub fn result_rows(results: &[Report]) -> Vec<&RowChange<Row>> {
         rows.chunk_by_mut(|a, b| a.row.n() == b.row.n())
             .for_each(|rows| rows.sort_by_key(|change| change.row.key()));
     }
-    if rows.iter().any(|change| change.layer > 1) {
+    if matches!(goal, Goal::Layers { .. }) && rows.iter().any(|change| change.layer > 1) {
         rows.sort_by_cached_key(|change| change.layer);
     }
     rows
@@ -83,7 +83,7 @@ pub fn each_group(
         match change {
             Change::Row(_) => {}
             Change::Count(count) => visit(key, Body::Count(count))?,
-            &Change::Measure(size, volume) => visit(key, Body::Measure(size, volume))?,
+            Change::Measure(measured) => visit(key, Body::Measure(measured))?,
             Change::Groups(change) if goal.ranks_groups() => {
                 groups(change).take(limit).try_for_each(|body| visit(key, body))?
             }

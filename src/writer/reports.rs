@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use super::results::{shortened, write_result};
 use super::{Gathered, Writer, label};
 use crate::model::{EARLIEST, QueryId, Report, Tick};
-use crate::runtime::context::Context;
+use crate::runtime::context::{Context, Measuring};
 use crate::runtime::messages::{Outcome, RoundSummary};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Label, Period};
@@ -38,7 +38,11 @@ impl Writer {
         self.stop_subscribers(|| (*at).clone(), context)?;
         for parts in reports.chunk_by_mut(|a, b| moment(a) == moment(b)) {
             self.write_held(parts[0].tick - 1, context)?;
-            self.write_report(parts, &label(parts[0].tick, summary, context), context)?;
+            let at = label(parts[0].tick, summary, context);
+            match context.measuring {
+                Measuring::InWriter => self.postpone(parts, at),
+                _ => self.write_report(parts, &at, context)?,
+            }
         }
         Ok(())
     }
@@ -114,7 +118,7 @@ impl Writer {
                 self.with(query, |feed, sink| match &window {
                     None => feed.report(parts, tick, at, threads, sink),
                     Some(window) => write_result(
-                        &mut shortened(parts, sink.describer()),
+                        &mut shortened(parts, sink.describer())?,
                         Some(window),
                         threads,
                         sink,

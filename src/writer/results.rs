@@ -2,31 +2,35 @@
 
 use super::output_order::{each_group, result_rows};
 use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::{Change, Ranked, Report, Row, RowChange};
+use crate::model::{Change, Error, NOTHING_MEASURED, Ranked, Report, Row, RowChange};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, OutputLine, Period};
 use crate::sink::output::Outputs;
 use crate::sink::settings::OutputSettings;
-use crate::sink::shortlist::shortlist;
+use crate::sink::shortlist::{shortlist, weighs_rows};
 
 /// Moves the result out of `parts`, and applies `--pick`, `--sort` and `--limit` to the rows of each key. Groups pass
 /// through unchanged: `each_group` limits them later.
-pub fn shortened(parts: &mut [Report], describer: &Describer) -> Vec<Report> {
+pub fn shortened(parts: &mut [Report], describer: &Describer) -> Result<Vec<Report>, Error> {
     let settings = &describer.settings;
-    let is_wanted = is_reordered(settings) || settings.shortlist.limit.is_some();
+    let is_wanted =
+        is_reordered(settings) || weighs_rows(settings) || settings.shortlist.limit.is_some();
     if !is_wanted || parts.is_empty() || matches!(settings.goal, Goal::Groups { .. }) {
         let take = |part: &mut Report| Report::new(0, &part.key, std::mem::take(&mut part.changes));
-        return parts.iter_mut().map(take).collect();
+        return Ok(parts.iter_mut().map(take).collect());
     }
-    let mut rows = result_rows(parts);
+    let mut rows = result_rows(parts, settings.goal);
     if settings.schema.key.is_some() {
         rows.sort_by_cached_key(|change| change.row.key());
     }
     let of_keys = rows.chunk_by(|a, b| settings.schema.key.is_none() || a.row.key() == b.row.key());
-    let changes = of_keys.flat_map(|rows| shortlist(rows, describer)).map(Change::Row).collect();
+    let mut changes = Vec::new();
+    for rows in of_keys {
+        changes.extend(shortlist(rows, describer)?.into_iter().map(Change::Row));
+    }
     parts.iter_mut().for_each(|part| part.changes = Vec::new());
-    vec![Report::new(0, &[], changes)]
+    Ok(vec![Report::new(0, &[], changes)])
 }
 
 fn is_reordered(settings: &OutputSettings) -> bool {
@@ -37,7 +41,7 @@ fn is_reordered(settings: &OutputSettings) -> bool {
 fn rows<'a>(parts: &'a [Report], settings: &OutputSettings) -> Vec<&'a RowChange<Row>> {
     match is_reordered(settings) {
         true => parts.iter().flat_map(|part| &part.changes).filter_map(Change::row).collect(),
-        false => result_rows(parts),
+        false => result_rows(parts, settings.goal),
     }
 }
 
@@ -56,7 +60,7 @@ fn each_other_line(
             return visit(&OutputLine::new(&[], Body::Count("0")));
         }
         if settings.is_measure {
-            return visit(&OutputLine::new(&[], Body::Measure(0, 0.0)));
+            return visit(&OutputLine::new(&[], Body::Measure(&NOTHING_MEASURED)));
         }
     }
     each_group(parts, settings.goal, settings.shortlist.limit, |entry| match entry.body {
@@ -84,11 +88,12 @@ pub fn each_line(
     mut parts: Vec<Report>,
     describer: &Describer,
     mut visit: impl FnMut(&OutputLine),
-) {
-    let (mut parts, settings) = (shortened(&mut parts, describer), &describer.settings);
+) -> Result<(), Error> {
+    let (mut parts, settings) = (shortened(&mut parts, describer)?, &describer.settings);
     rows(&parts, settings).into_iter().for_each(|row| visit(&OutputLine::row(row)));
     let _ = each_other_line(&mut parts, None, settings, |entry| {
         visit(entry);
         Ok(())
     });
+    Ok(())
 }

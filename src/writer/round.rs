@@ -9,7 +9,7 @@ use crate::checkpoint::bulk::Bulk;
 use crate::checkpoint::state::{Checkpoint, Progress};
 use crate::doubts::suspects::check_rows;
 use crate::model::{EARLIEST, Error, Event, Explanation, QueryId, Ranked, Report, Row, Tick};
-use crate::runtime::context::{Context, Supply};
+use crate::runtime::context::{Context, Measuring, Supply};
 use crate::runtime::messages::{End, Outcome};
 use crate::sink::caller::Reply;
 use crate::sink::destination::Halt;
@@ -33,7 +33,7 @@ struct Saved {
 }
 
 /// The whole result of each query, after `--pick`, `--sort` and `--limit`.
-type Results = [(QueryId, Vec<Report>)];
+pub(super) type Results = [(QueryId, Vec<Report>)];
 
 impl Writer {
     pub fn complete(&mut self, mut round: Gathered, context: &Context) -> Result<(), Halt> {
@@ -75,6 +75,9 @@ impl Writer {
                 .history
                 .give_latest_rows((latest_rows, self.sink.describer().layouts.clone()));
         }
+        if summary.end.is_some() && context.measuring == Measuring::InWriter && !self.goes_along() {
+            results = self.measure_all(&results, context)?;
+        }
         self.post(last_report);
         self.sink.show(summary.watermark);
         self.publish(context);
@@ -94,7 +97,7 @@ impl Writer {
                 true => shortened(&mut feed.result.lock().kept.whole(), sink.describer()),
                 false => shortened(parts, sink.describer()),
             });
-            whole.push((query, result));
+            whole.push((query, result?));
         }
         // If all queries have failed, the job has no result.
         if let Some(at) = stores
@@ -218,6 +221,8 @@ impl Writer {
         if let Some(id) = &context.watched {
             explanations.sort_by_cached_key(|found| (found.row.n(), found.row.key().to_vec()));
             self.sink.explanations(id, &explanations)?;
+        } else if self.goes_along() {
+            self.write_along(results)?;
         } else if context.output.is_final() && context.supply != Supply::Pushed {
             self.write_results(results, context)?;
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Change, Ranked, Report, Row};
+use crate::model::{Change, Error, Ranked, Report, Row};
 use crate::query::results::selected::Style;
 use crate::sink::describe::Describer;
 use crate::sink::kept::KeptResult;
@@ -19,18 +19,18 @@ impl Snapshot {
         result: &KeptResult,
         reports: &[Report],
         describer: &Describer,
-    ) -> bool {
+    ) -> Result<bool, Error> {
         let mut differs = false;
         for key in reports.chunk_by(|a, b| a.key == b.key).map(|parts| &parts[0].key) {
             let (before, now) =
-                (self.0.remove(key).unwrap_or_default(), result.lines(key, describer));
+                (self.0.remove(key).unwrap_or_default(), result.lines(key, describer)?);
             differs |= before.len() != now.len()
                 || before.iter().zip(&now).any(|(a, b)| !is_same(a, b, describer));
             if !now.is_empty() {
                 self.0.insert(key.clone(), now);
             }
         }
-        differs
+        Ok(differs)
     }
 
     /// The result to write.
@@ -69,7 +69,7 @@ fn is_same(a: &Change<Row>, b: &Change<Row>, describer: &Describer) -> bool {
                     .all(|members| aggregate(members, &a.rows) == aggregate(members, &b.rows))
         }
         (Change::Count(a), Change::Count(b)) => a == b,
-        (Change::Measure(a, x), Change::Measure(b, y)) => (a, x) == (b, y),
+        (Change::Measure(a), Change::Measure(b)) => a == b,
         _ => false,
     }
 }

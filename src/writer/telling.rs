@@ -13,12 +13,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::output_order::each_change;
 use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::{Change, Ranked, Reason, Report, RowChange};
+use crate::model::{Change, Error, Ranked, Reason, Report, RowChange};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Label, OutputLine};
 use crate::sink::kept::KeptResult;
 use crate::sink::lines::write_line;
+use crate::sink::shortlist::weighs_rows;
 
 pub struct Telling {
     /// What the report's keys showed before the report. `None` if the report's own changes can be sent as they are.
@@ -26,9 +27,13 @@ pub struct Telling {
 }
 
 /// The visible result, after `--pick` and `--limit`, of each key that `parts` change.
-fn shown(result: &KeptResult, parts: &[Report], describer: &Describer) -> Vec<Report> {
+fn shown(
+    result: &KeptResult,
+    parts: &[Report],
+    describer: &Describer,
+) -> Result<Vec<Report>, Error> {
     let keys = parts.chunk_by(|a, b| a.key == b.key).map(|parts| &parts[0].key);
-    keys.map(|key| Report::new(0, key, result.lines(key, describer))).collect()
+    keys.map(|key| Ok(Report::new(0, key, result.lines(key, describer)?))).collect()
 }
 
 /// The JSON line of `entry` without `at` and `op`, for comparing the two sides of a difference.
@@ -40,13 +45,17 @@ fn text(entry: &OutputLine, describer: &Describer) -> Vec<u8> {
 
 impl Telling {
     /// Call it before the `parts` of a report are applied to the `result`.
-    pub fn new(result: &KeptResult, parts: &[Report], describer: &Describer) -> Telling {
+    pub fn new(
+        result: &KeptResult,
+        parts: &[Report],
+        describer: &Describer,
+    ) -> Result<Telling, Error> {
         let settings = &describer.settings;
         let is_count = matches!(settings.goal, Goal::Groups { form: GroupForm::Count, .. });
-        let is_shortened = settings.shortlist.pick.is_some() || settings.shortlist.limit.is_some();
+        let is_shortened = weighs_rows(settings) || settings.shortlist.limit.is_some();
         let differs =
             is_shortened || settings.schema.is_uncertain() && !is_count && !settings.is_measure;
-        Telling { before: differs.then(|| shown(result, parts, describer)) }
+        Ok(Telling { before: differs.then(|| shown(result, parts, describer)).transpose()? })
     }
 
     /// Returns the report's JSON Lines, labelled `at`. Call it after `parts` have been applied to `result`.
@@ -66,7 +75,7 @@ impl Telling {
             return each_change(parts, at, write).map(|()| lines);
         };
         let (mut sides, mut texts) =
-            ([before, shown(result, parts, describer)], [HashSet::default(), HashSet::default()]);
+            ([before, shown(result, parts, describer)?], [HashSet::default(), HashSet::default()]);
         for (side, texts) in sides.iter_mut().zip(&mut texts) {
             each_change(side, at, |entry| {
                 texts.insert(text(&entry, describer));

@@ -88,7 +88,7 @@ impl<R: Ranked> Unranked<R> {
     /// The rows of the result, each with its layer.
     pub fn ranked(&mut self, plan: &Plan) -> impl Iterator<Item = (&R, u32)> + use<'_, R> {
         self.apply_removals();
-        let ranks = self.ranks(plan, 1);
+        let ranks = if plan.keeps_losers { vec![1; self.rows.len()] } else { self.ranks(plan, 1) };
         self.rows.iter().zip(ranks).filter(|&(_, layer)| layer > 0)
     }
 

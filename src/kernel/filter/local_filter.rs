@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use super::champions::Champions;
 use super::growing_skyband::{Admission, GrowingSkyband};
+use super::margin::Margin;
 use super::pivots::{LEADERS, Pivots};
 use super::runs::{Run, Segments};
 use crate::kernel::key_table::{KeyTable, LOOKAHEAD};
@@ -48,6 +49,7 @@ pub struct LocalFilter {
 struct Rule {
     shape: Arc<Shape>,
     reach: Reach,
+    margins: Option<Arc<[Margin]>>,
 }
 
 #[derive(Default)]
@@ -73,8 +75,14 @@ struct Exact {
 impl LocalFilter {
     /// An empty filter.
     pub fn new(shape: Arc<Shape>, reach: Reach) -> LocalFilter {
-        let rule = Rule { shape, reach };
+        let rule = Rule { shape, reach, margins: None };
         LocalFilter { whole: rule.sieve(), by_key: KeyTable::default(), rule }
+    }
+
+    /// With a margin for each dimension, the filter of a skyline keeps every row that loses by less.
+    pub fn with_margins(mut self, margins: Option<Arc<[Margin]>>) -> LocalFilter {
+        self.rule.margins = margins;
+        self
     }
 
     /// An empty filter that uses the exact index from the start. Among rows without a key, it therefore drops every
@@ -277,6 +285,11 @@ impl Sieve {
         bounds: &[f32],
         exactly: impl FnOnce() -> (ScoreList, f64),
     ) -> Admission {
+        if let Some(margins) = &rule.margins {
+            let widened = margins.iter().zip(bounds).map(|(margin, &bound)| margin.widen(bound));
+            self.pivots.learn(&Costs::from_iter(widened));
+            return Admission::Kept;
+        }
         if self.exact.is_none() {
             let is_pivot = rule.reach == Reach::Skyband(1) && self.pivots.learn(bounds);
             self.undecided += u32::from(!is_pivot);

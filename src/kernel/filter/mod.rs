@@ -4,5 +4,6 @@ mod champions;
 pub mod deferred_arrivals;
 pub mod growing_skyband;
 pub mod local_filter;
+pub mod margin;
 mod pivots;
 pub mod runs;

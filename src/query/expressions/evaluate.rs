@@ -64,7 +64,10 @@ impl<'a> Evaluator<'a> {
                     Column::new(Values::Texts(Rc::new(text.clone().into()), spans))
                 })
             }
-            Expr::Call(Function::Concat | Function::SplitPart, _) if !wanted.is_text() => {
+            Expr::Pattern(_) => Column::from_fn(rows, wanted, |_| Ok(Value::Missing)),
+            Expr::Call(Function::Concat | Function::SplitPart | Function::Extract, _)
+                if !wanted.is_text() =>
+            {
                 let (texts, spelling) = (self.column(expr, Type::Text), self.cells.spelling());
                 let mut values = spelling.column(rows, COMPUTED, wanted, |row| texts.text(row));
                 texts.gaps().for_each(|row| values.set(row, texts.get(row)));
@@ -129,6 +132,8 @@ impl<'a> Evaluator<'a> {
             }
             Function::Concat => concat(self.rows, &all(Type::Text)),
             Function::SplitPart => split_part(self.rows, &text(0), &text(1), &number(2)),
+            Function::Extract => extract(self.rows, &text(0), &parts[1]),
+            Function::Merit(merit) => self.cells.column(merit.field(), Type::Number),
             Function::IfTrue => {
                 let condition = number(0);
                 truths(self.rows, |row| Ok(truth(&condition, row)?.filter(|&truth| truth)))
@@ -323,8 +328,21 @@ fn split_part(rows: usize, texts: &Column, separators: &Column, places: &Column)
         let text = display(texts.get(row)?.text());
         let separator = String::from_utf8_lossy(separators.get(row)?.text());
         let place = places.get(row)?.float().unwrap_or_default();
-        if place >= 1.0 && place.fract() == 0.0 && !separator.is_empty() {
-            out.extend(text.split(&*separator).nth(place as usize - 1).unwrap_or_default().bytes());
+        if place.fract() != 0.0 || place == 0.0 || separator.is_empty() {
+            return Ok(());
+        }
+        let (mut parts, count) = (text.split(&*separator), place.abs() as usize);
+        let skipped =
+            if place > 0.0 { Some(count - 1) } else { parts.clone().count().checked_sub(count) };
+        out.extend(skipped.and_then(|skipped| parts.nth(skipped)).unwrap_or_default().bytes());
+        Ok(())
+    })
+}
+
+fn extract(rows: usize, texts: &Column, pattern: &Expr) -> Column {
+    Column::from_texts(rows, |row, out| {
+        if let (Value::Text(text), Expr::Pattern(pattern)) = (texts.get(row)?, pattern) {
+            out.extend_from_slice(pattern.extract(display(text).as_bytes()).unwrap_or_default());
         }
         Ok(())
     })

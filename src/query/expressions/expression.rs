@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::function::Function;
+use super::pattern::Pattern;
 use crate::kernel::accumulator::Reduction;
 use crate::model::{COMPUTED, Number, Spelling, Tick};
 
@@ -22,6 +23,7 @@ pub enum Expr {
     Boolean(bool),
     /// A text, and the time that it spells, if any.
     Text(String, Option<Tick>),
+    Pattern(Pattern),
     Call(Function, Vec<Expr>),
     /// Compares the first part with each of the others, and is true if any comparison is. `in` has several others.
     Compare(Accepts, Vec<Expr>),
@@ -112,7 +114,7 @@ impl Expr {
             Expr::Join(settled_by, parts) => Expr::Join(*settled_by, all(parts)),
             Expr::Not(part) => Expr::Not(one(part)),
             Expr::IsMissing(part) => Expr::IsMissing(one(part)),
-            Expr::Number(_) | Expr::Boolean(_) | Expr::Text(..) => self.clone(),
+            Expr::Number(_) | Expr::Boolean(_) | Expr::Text(..) | Expr::Pattern(_) => self.clone(),
         }
     }
 
@@ -133,11 +135,22 @@ impl Expr {
                 kinds.find(|&kind| kind != Kind::Any).unwrap_or(Kind::Any)
             }
             Expr::Text(..) | Expr::Call(Function::Lower | Function::Fold, _) => Kind::Text,
-            Expr::Call(Function::Concat | Function::SplitPart, _) => Kind::Text,
+            Expr::Call(Function::Concat | Function::SplitPart | Function::Extract, _)
+            | Expr::Pattern(_) => Kind::Text,
             Expr::Call(Function::Contains | Function::IfTrue, _) => Kind::Boolean,
             Expr::Number(_) | Expr::Call(..) => Kind::Number,
             _ => Kind::Boolean,
         }
+    }
+
+    /// Whether `wanted` holds for the expression, or for any part of it at any depth.
+    pub fn has(&self, wanted: &impl Fn(&Expr) -> bool) -> bool {
+        wanted(self) || self.parts().iter().any(|part| part.has(wanted))
+    }
+
+    /// The number of nodes in the expression's tree.
+    pub fn size(&self) -> usize {
+        1 + self.parts().iter().map(Expr::size).sum::<usize>()
     }
 
     pub fn height(&self) -> usize {

@@ -30,15 +30,35 @@ pub enum Function {
     WithUnit,
     Concat,
     SplitPart,
+    /// Its second argument is an `Expr::Pattern`.
+    Extract,
+    Merit(Merit),
     /// A reduction over the elements of one list, such as `list_sum`.
     OfList(Reduction),
     /// True, or else missing, for `count_if` to count.
     IfTrue,
 }
 
+/// A value that describes a row's place on its front. Only `--select` and `--sort` can use one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Merit {
+    Contribution,
+    Crowding,
+    Compromise,
+}
+
+impl Merit {
+    pub const ALL: [Merit; 3] = [Merit::Contribution, Merit::Crowding, Merit::Compromise];
+
+    /// The position under which the cells of a result offer the value. No real field has such a position.
+    pub fn field(self) -> usize {
+        usize::MAX / 2 + self as usize
+    }
+}
+
 /// For each function: its usage as messages show it, and its least and greatest number of arguments. The parser
 /// takes the function's name from the start of the usage.
-pub const FUNCTIONS: [(&str, Function, usize, usize); 25] = [
+pub const FUNCTIONS: [(&str, Function, usize, usize); 29] = [
     ("abs(x)", Function::Abs, 1, 1),
     ("sqrt(x)", Function::Sqrt, 1, 1),
     ("ln(x)", Function::Ln, 1, 1),
@@ -59,6 +79,10 @@ pub const FUNCTIONS: [(&str, Function, usize, usize); 25] = [
     ("with_unit(x, unit)", Function::WithUnit, 2, 2),
     ("concat(a, b, …)", Function::Concat, 1, usize::MAX),
     ("split_part(x, '/', 3)", Function::SplitPart, 3, 3),
+    ("extract(x, '([0-9]+)GB')", Function::Extract, 2, 2),
+    ("contribution()", Function::Merit(Merit::Contribution), 0, 0),
+    ("crowding()", Function::Merit(Merit::Crowding), 0, 0),
+    ("compromise()", Function::Merit(Merit::Compromise), 0, 0),
     ("list_min(x)", Function::OfList(Min), 1, 1),
     ("list_max(x)", Function::OfList(Max), 1, 1),
     ("list_sum(x)", Function::OfList(Sum), 1, 1),

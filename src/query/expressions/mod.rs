@@ -5,6 +5,7 @@ pub(super) mod compare;
 pub mod evaluate;
 pub mod expression;
 pub mod field;
-pub(super) mod function;
+pub mod function;
 pub mod lists;
+pub mod pattern;
 pub mod units;

@@ -13,7 +13,7 @@ pub type Variant = Box<[(usize, Target)]>;
 impl Schema {
     /// A text that is equal for two queries of one job if they have the same form.
     pub fn form(&self) -> String {
-        // A hypervolume is computed from the query's own schema, so there the targets are part of the form.
+        // Measures are computed from the query's own schema, so there the targets are part of the form.
         let is_fixed = self.indicators.is_some();
         let preference = |preference: &Preference| match &preference.order {
             Order::Near { .. } if !is_fixed => format!("{} near", preference.operand),

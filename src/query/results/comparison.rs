@@ -4,12 +4,12 @@
 //! new row covers is lost, and a new row that no old row covers is gained. With `ms min` and a tolerance of 5%, a
 //! new row of 104 covers an old row of 100.
 //!
-//! Side 0 is the old input, and side 1 the new one. A cost is a value with its sign chosen so that lower is better.
-//! Costs are compared as floats first, and exactly if the floats are equal.
+//! Side 0 is the old input, and side 1 the new one.
 
-use super::measures::{Measures, Tolerance, volume};
+use super::costs::{Limit, Ranges, rounded};
+use super::measures::{Measures, volume};
 use crate::kernel::indicators::{Tree, excess};
-use crate::model::{Decimal, Error, Interrupt, Number, Ranked, Row, SECOND};
+use crate::model::{Error, Interrupt, Number, Ranked, Row};
 
 /// The skyline of one key in one input.
 pub struct Side<'a> {
@@ -24,65 +24,22 @@ pub struct Comparison<'a> {
     pub sides: [Side<'a>; 2],
     /// For each side: the rows that no row of the other side covers, in input order.
     pub uncovered: [Vec<usize>; 2],
-    /// The best and the worst finite cost in each preference.
-    ranges: Vec<(f64, f64)>,
+    ranges: Ranges,
 }
 
-/// The row that comes nearest to covering another: its largest shortfall, as a share of that preference's range; its
-/// position; and the preferences in which it falls short.
-pub type Nearest = (f64, usize, Vec<usize>);
-
-/// The worst cost that still covers a given cost: as a float, and as an exact decimal if there is a tolerance.
-type Limit = (f64, Option<Decimal>);
-
-fn exact(cost: Number) -> Option<Decimal> {
-    let nanoseconds = || cost.nearest as i128 * SECOND + i128::from(cost.remainder);
-    if cost.is_time() { Some(Decimal::new(nanoseconds(), -9)) } else { Decimal::from_number(cost) }
-}
-
-/// A cost as a float. A time is rounded only once, so that the floats keep the order of the exact costs.
-fn rounded(cost: Number) -> f64 {
-    if cost.is_time() { exact(cost).map_or(0.0, Decimal::to_f64) } else { cost.nearest }
-}
-
-fn limit(cost: Number, tolerance: Tolerance) -> Limit {
-    let (Tolerance::Amount(size) | Tolerance::Share(size)) = tolerance;
-    let widened = |own: Decimal| {
-        let magnitude = if own.is_negative() { own.negated() } else { own };
-        let amount = match tolerance {
-            Tolerance::Amount(amount) => amount,
-            Tolerance::Share(share) => magnitude
-                .times(share)
-                .or_else(|| Decimal::from_number((magnitude.to_f64() * share.to_f64()).into()))?,
-        };
-        Some(own.minus(amount.negated()))
-    };
-    let limit = (size.parts().0 != 0).then(|| widened(exact(cost)?)).flatten();
-    (limit.map_or_else(|| rounded(cost), Decimal::to_f64), limit)
-}
-
-/// Whether `other` is within the `limit` of `cost`.
-fn is_within(other: Number, cost: Number, (rough, limit): Limit) -> bool {
-    let float = rounded(other);
-    if float != rough {
-        return float < rough;
-    }
-    let margin = || Some(limit.or_else(|| exact(cost))?.minus(exact(other)?));
-    other == cost || !margin().is_some_and(Decimal::is_negative)
+fn is_within(costs: &[Number], limits: &[Limit]) -> bool {
+    limits.iter().zip(costs).all(|(limit, &cost)| limit.compare(cost).is_le())
 }
 
 impl<'a> Comparison<'a> {
     pub fn new(measures: &'a Measures, rows: [&'a [&'a Row]; 2]) -> Comparison<'a> {
         let width = measures.preferences.len();
-        let mut ranges = vec![(f64::INFINITY, f64::NEG_INFINITY); width];
+        let mut ranges = Ranges::new(width);
         let sides = rows.map(|rows| {
             let costs: Vec<Number> =
                 rows.iter().flat_map(|row| measures.costs(row.scores())).collect();
             let floats = Vec::from_iter(costs.iter().copied().map(rounded));
-            let on_axes = floats.iter().zip((0..width).cycle());
-            for (&float, axis) in on_axes.filter(|(float, _)| float.is_finite()) {
-                ranges[axis] = (ranges[axis].0.min(float), ranges[axis].1.max(float));
-            }
+            costs.chunks(width).for_each(|costs| ranges.add(costs.iter().copied()));
             Side { rows, tree: Tree::new(&floats, width), costs }
         });
         let mut comparison = Comparison { measures, sides, uncovered: Default::default(), ranges };
@@ -91,31 +48,26 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn costs(&self, side: usize, row: usize) -> &[Number] {
-        &self.sides[side].costs[row * self.ranges.len()..][..self.ranges.len()]
+        &self.sides[side].costs[row * self.ranges.0.len()..][..self.ranges.0.len()]
     }
 
     fn limits(&self, side: usize, row: usize) -> smallvec::SmallVec<[Limit; 8]> {
         let costs = self.costs(side, row).iter().zip(&self.measures.tolerances);
-        costs.map(|(&cost, &tolerance)| limit(cost, tolerance)).collect()
+        costs.map(|(&cost, &tolerance)| Limit::worse(cost, tolerance)).collect()
     }
 
-    /// The preferences in which the row `other` of the other side fails to cover `row`.
-    fn failures(
-        &self,
-        (side, row): (usize, usize),
-        other: usize,
-        limits: &[Limit],
-    ) -> impl Iterator<Item = usize> {
-        let (own, others) = (self.costs(side, row), self.costs(1 - side, other));
-        (0..own.len()).filter(move |&axis| !is_within(others[axis], own[axis], limits[axis]))
+    /// Whether the `row` of one side covers the row `other` of the other side.
+    pub fn covers(&self, side: usize, row: usize, other: usize) -> bool {
+        is_within(self.costs(side, row), &self.limits(1 - side, other))
     }
 
     fn find_uncovered(&self, side: usize) -> Vec<usize> {
         let is_uncovered = |&row: &usize| {
             let limits = self.limits(side, row);
-            let covers = |other| self.failures((side, row), other, &limits).next().is_none();
+            let covers = |other| is_within(self.costs(1 - side, other), &limits);
             let cost = |point: &[f64], other: Option<usize>| {
-                let may_cover = point.iter().zip(&limits).all(|(value, limit)| *value <= limit.0);
+                let may_cover =
+                    point.iter().zip(&limits).all(|(value, limit)| *value <= limit.rough);
                 if may_cover && other.is_none_or(covers) { 0.0 } else { f64::INFINITY }
             };
             let (_, cover) = self.sides[1 - side].tree.least(0.0, cost);
@@ -137,26 +89,21 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// The new row that comes nearest to covering an old one.
-    pub fn nearest(&self, lost: usize) -> Option<Nearest> {
-        let limits = self.limits(0, lost);
+    /// The row of the other side that comes nearest to covering `row`: its largest shortfall, as a share of that
+    /// preference's range, is the least.
+    pub fn nearest(&self, side: usize, row: usize) -> Option<usize> {
+        let limits = self.limits(side, row);
         let shortfall = |point: &[f64], _| {
-            let excesses = point.iter().zip(&limits).map(|(&value, limit)| excess(value, limit.0));
-            let widths =
-                self.ranges.iter().map(|(best, worst)| (worst - best).max(f64::MIN_POSITIVE));
-            let shares = excesses.zip(widths).map(|(excess, width)| excess / width);
+            let excesses =
+                point.iter().zip(&limits).map(|(&value, limit)| excess(value, limit.rough));
+            let shares = excesses.zip(self.ranges.widths()).map(|(excess, width)| excess / width);
             shares.fold(f64::MIN, f64::max).min(f64::MAX)
         };
-        let (share, row) = self.sides[1].tree.least(f64::NEG_INFINITY, shortfall);
-        Some((share, row?, self.failures((0, lost), row?, &limits).collect()))
+        self.sides[1 - side].tree.least(f64::NEG_INFINITY, shortfall).1
     }
 
     pub fn hypervolumes(&self, interrupt: &Interrupt) -> Result<[f64; 2], Error> {
-        let beyond = |&(best, worst): &(f64, f64)| {
-            Number::from(worst + if worst > best { (worst - best) / 10.0 } else { 1.0 })
-        };
-        let given = self.measures.reference.clone();
-        let reference = given.unwrap_or_else(|| self.ranges.iter().map(beyond).collect());
+        let reference = self.measures.reference.clone().unwrap_or_else(|| self.ranges.reference());
         let of = |side: &Side| {
             let costs = side.costs.chunks(reference.len()).map(|costs| costs.iter().copied());
             volume(costs, &reference, interrupt)

@@ -1,15 +1,16 @@
-//! `--select` and `--sort`. A row keeps the texts of the fields that these flags read. The expressions are evaluated
-//! only for the rows that are written.
+//! `--select`, `--sort` and `--along`. A row keeps the texts of the fields that these flags read. The expressions are
+//! evaluated only for the rows that are written.
 
 use std::iter::repeat;
 
 use super::selected::{Selected, Style};
 use crate::model::{
     Batch, Cells, Column, Error, Measure, Ranked, Row, Spelling, Type, Unit, Value, display,
-    require,
+    quoted, require,
 };
 use crate::query::expressions::evaluate::Evaluator;
 use crate::query::expressions::expression::{Expr, Kind, Operand};
+use crate::query::expressions::function::{Function, Merit};
 use crate::query::scoring::key::Key;
 use crate::query::syntax::parser::Parser;
 use crate::query::syntax::scanner::Scanner;
@@ -20,12 +21,52 @@ const ENTITY: usize = usize::MAX;
 /// byte occurs in UTF-8.
 const ABSENT: &[u8] = &[0xfd];
 const EMPTY_LIST: &[u8] = &[0xfb];
+/// Starts the last text of a row that has its merits. A float for each of `Merit::ALL` follows.
+const MERITS_MARK: u8 = 0xf8;
+
+/// A copy of `row` that holds its value for each of `Merit::ALL`. NaN stands for a missing value.
+pub fn with_merits(row: &Row, merits: [f64; 3]) -> Row {
+    row.with_last_text(&[&[MERITS_MARK], merits.map(f64::to_le_bytes).as_flattened()].concat())
+}
+
+fn merit_of(row: &Row, merit: Merit) -> Option<f64> {
+    let floats = row.selected().last()?.strip_prefix(&[MERITS_MARK])?.as_chunks().0;
+    Some(f64::from_le_bytes(*floats.get(merit as usize)?)).filter(|value| !value.is_nan())
+}
+
+/// The texts of the three flags.
+#[derive(Clone, Copy, Default)]
+pub struct SelectionTexts<'a> {
+    pub select: Option<&'a str>,
+    pub sort: Option<&'a str>,
+    pub along: Option<&'a str>,
+}
+
+/// Splits `price / size as rate` into the expression and the name. The name is a word, or stands in double quotes.
+fn split_alias(item: &str) -> Option<(&str, String)> {
+    let ends_item = |(at, _): (usize, &str)| {
+        let (expression, mut rest) = (&item[..at], Scanner::new("", &item[at..]));
+        if !rest.keyword("as") || rest.at_end() {
+            return None;
+        }
+        let name = rest.quoted('"').ok()?.unwrap_or_else(|| rest.take_word().to_owned());
+        (rest.at_end() && !name.is_empty()).then(|| (expression.trim_end(), name))
+    };
+    // Only the last few spaces can stand before `as`, unless the name is in quotes.
+    let quoted = item.strip_suffix('"').and_then(|start| start.rfind(" \"")).unwrap_or(item.len());
+    item[..quoted].rmatch_indices(char::is_whitespace).take(8).find_map(ends_item)
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     pub items: Vec<Operand>,
+    /// The expression of each item as it was typed, without any `as NAME`.
+    pub sources: Vec<String>,
     /// The items of `--sort`, each with whether its order is descending.
     pub order: Vec<(Operand, bool)>,
+    pub along: Option<Operand>,
+    /// The functions such as `crowding()` that any item calls. The rows must then go through [`with_merits`].
+    pub merits: Vec<Merit>,
     /// The fields whose texts a row keeps. An entity keeps all its aggregates instead.
     pub fields: Vec<usize>,
     /// The field that is the rows' time, which may be an epoch number.
@@ -52,14 +93,15 @@ fn items(text: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Selection {
-    /// Parses both flags. With `per`, the items are expressions of an entity's aggregates.
+    /// Parses the flags. With `per`, the items are expressions of an entity's aggregates.
     pub fn parse(
-        [select, sort]: [Option<&str>; 2],
+        SelectionTexts { select, sort, along }: SelectionTexts,
         per: Option<&Key>,
         parser: &mut Parser,
     ) -> Result<Selection, Error> {
         let mut selection = Selection { of_entities: per.is_some(), ..Selection::default() };
         let mut item = |flag: &str, text: &str| {
+            parser.of_result = flag != "--along";
             let advice = "list fields or expressions, between commas";
             require(!text.is_empty(), format!("{flag} has an empty item; {advice}"))?;
             let Some(per) = per else {
@@ -75,10 +117,29 @@ impl Selection {
             scanner.expect_end("expected an operator, a comma or the end").map(|()| operand)
         };
         for text in select.into_iter().flat_map(items) {
-            let operand = item("--select", text)?;
-            let is_new = selection.items.iter().all(|known| known.name != operand.name);
-            if is_new {
-                selection.items.push(operand);
+            let (source, alias) =
+                split_alias(text).map_or((text, None), |(own, name)| (own, Some(name)));
+            let mut operand = item("--select", source)?;
+            let is_renamed = alias.is_some();
+            operand.name = alias.unwrap_or(operand.name);
+            match selection.items.iter().position(|known| known.name == operand.name) {
+                Some(at)
+                    if selection.items[at] != operand
+                        && (is_renamed || selection.items[at].is_named) =>
+                {
+                    let name = quoted(&operand.name);
+                    let cause = format!(
+                        "two items of --select are named {name}; give one another name with `as`"
+                    );
+                    return Err(Error::usage(cause));
+                }
+                Some(_) => {}
+                None => {
+                    selection
+                        .items
+                        .push(Operand { is_named: operand.is_named || is_renamed, ..operand });
+                    selection.sources.push(source.to_owned());
+                }
             }
         }
         for text in sort.into_iter().flat_map(items) {
@@ -86,8 +147,24 @@ impl Selection {
             let is_one_of = |words: [&str; 2]| words.iter().any(|it| word.eq_ignore_ascii_case(it));
             let highest = is_one_of(["max", "desc"]);
             let text = if highest || is_one_of(["min", "asc"]) { start.trim_end() } else { text };
-            selection.order.push((item("--sort", text)?, highest));
+            let is_meant = |own: &&Operand| own.is_named && own.name == text.trim_matches('"');
+            let operand = match selection.items.iter().find(is_meant) {
+                Some(selected) => selected.clone(),
+                None => item("--sort", text)?,
+            };
+            selection.order.push((operand, highest));
         }
+        if let Some(text) = along {
+            require(items(text).count() == 1, "--along takes one field or expression")?;
+            selection.along = Some(item("--along", text.trim())?);
+        }
+        parser.of_result = false;
+        let is_called = |merit: &Merit| {
+            let is_call =
+                |expr: &Expr| matches!(expr, Expr::Call(Function::Merit(own), _) if own == merit);
+            selection.operands().any(|operand| operand.expr.has(&is_call))
+        };
+        selection.merits = Merit::ALL.into_iter().filter(is_called).collect();
         fn reads(expr: &Expr, fields: &mut Vec<usize>) {
             if let &Expr::Field(field) | &Expr::Either(field, _) = expr
                 && !fields.contains(&field)
@@ -101,12 +178,14 @@ impl Selection {
         Ok(Selection { fields, ..selection })
     }
 
+    fn operands(&self) -> impl Iterator<Item = &Operand> {
+        self.items.iter().chain(self.order.iter().map(|(operand, _)| operand)).chain(&self.along)
+    }
+
     /// The expressions that are evaluated on an input's rows. There are none with `--per`.
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        let items = if self.of_entities { &[][..] } else { &self.items[..] };
-        let order = if self.of_entities { &[][..] } else { &self.order[..] };
-        let operands = items.iter().chain(order.iter().map(|(operand, _)| operand));
-        operands.map(|operand| &operand.expr)
+        let count = if self.of_entities { 0 } else { usize::MAX };
+        self.operands().take(count).map(|operand| &operand.expr)
     }
 
     /// The texts for a row of `batch` to keep. A field `is_ambiguous` if its name is also an expression.
@@ -138,6 +217,7 @@ impl Selection {
             texts: rows.iter().flat_map(texts).collect(),
             width: 1 + fields.len(),
             has: Vec::new(),
+            rated: if self.merits.is_empty() { Vec::new() } else { rows.to_vec() },
             places,
             spelling: if self.of_entities { Spelling::default() } else { spelling },
         };
@@ -156,6 +236,8 @@ pub struct SelectedTexts<'a> {
     /// For each field, its position among a row's texts. `has` says for each field whether the input has it.
     places: Vec<usize>,
     has: Vec<bool>,
+    /// The rows themselves, if their merits are needed.
+    rated: Vec<&'a Row>,
     spelling: Spelling,
 }
 
@@ -202,6 +284,13 @@ impl SelectedTexts<'_> {
 
 impl Cells for SelectedTexts<'_> {
     fn column(&self, field: usize, wanted: Type) -> Column {
+        if let Some(merit) = Merit::ALL.into_iter().find(|merit| merit.field() == field) {
+            let value =
+                |row: usize| merit_of(self.rated[row], merit).map(|it| Value::Number(it.into()));
+            return Column::from_fn(self.rows, wanted, |row| {
+                Ok(value(row).unwrap_or(Value::Missing))
+            });
+        }
         self.spelling.column(self.rows, field, wanted, |row| self.text(row, field))
     }
 

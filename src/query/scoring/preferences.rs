@@ -14,7 +14,7 @@ use crate::model::{
 use crate::query::expressions::evaluate::{Evaluator, describe_gap};
 use crate::query::expressions::expression::{Expr, Operand};
 use crate::query::expressions::field::Fields;
-use crate::query::syntax::grammar::parse_preferences;
+use crate::query::syntax::grammar::{QueryParts, parse_preferences};
 use crate::query::syntax::parser::Parser;
 
 /// A list of preferences, such as `price / size min, rating max step 0.5`.
@@ -35,6 +35,8 @@ pub struct Query {
     /// The distinct fields and expressions that the preferences rank.
     pub(crate) operands: Vec<Operand>,
     pub(crate) preferences: Vec<Preference>,
+    /// For each preference: its expression and the words after it, as they were typed.
+    pub(crate) texts: Vec<[String; 2]>,
     /// For each position in a score vector, the preference that fills it.
     pub(crate) layout: Vec<usize>,
     pub(crate) shape: Arc<Shape>,
@@ -65,12 +67,14 @@ impl FromStr for Query {
 
 impl Query {
     pub(crate) fn parse(text: &str, parser: &mut Parser) -> Result<Query, Error> {
-        let (operands, preferences, dimensions) = parse_preferences(text, parser)?;
+        let (QueryParts { operands, preferences, texts }, dimensions) =
+            parse_preferences(text, parser)?;
         let shape = Arc::new(Shape::new(dimensions.iter().map(Vec::len)));
         Ok(Query {
             fields: parser.fields.clone(),
             operands,
             preferences,
+            texts,
             layout: dimensions.concat(),
             shape,
             probability: None,

@@ -6,6 +6,10 @@ use crate::kernel::accumulator::Reduction;
 use crate::model::{Error, counted, nearest};
 use crate::query::expressions::expression::{Aggregate, Expr, Operand};
 use crate::query::expressions::function::{FUNCTIONS, Function, REDUCTIONS};
+use crate::query::expressions::pattern::Pattern;
+
+/// The most calls of `extract` in one query and its job's flags.
+const MAX_PATTERNS: usize = 64;
 
 impl Parser {
     pub(in crate::query) fn call(&mut self, scanner: &mut Scanner) -> Parsed {
@@ -17,11 +21,24 @@ impl Parser {
         let Some(&(usage, function, least, most)) = known else {
             return Err(scanner.since(start, &unknown_function(&name)));
         };
+        if matches!(function, Function::Merit(_)) && !self.of_result {
+            let label = "this describes a row's place on the finished front, so it stands only in --select and --sort";
+            return Err(scanner.since(start, label));
+        }
         scanner.expect("(")?;
-        let mut position = 0;
-        let arguments = self.arguments(scanner, |parser, argument, scanner, from| {
+        let (mut position, mut pattern) = (0, None);
+        let mut arguments = self.arguments(scanner, |parser, argument, scanner, from| {
             position += 1;
             match function {
+                Function::Extract if position == 2 => {
+                    let compiled = match argument {
+                        Expr::Text(text, _) => Pattern::new(text),
+                        _ => Err("write the regular expression in single quotes".to_owned()),
+                    };
+                    pattern = Some(compiled.map_err(|label| scanner.since(from, &label))?);
+                    Ok(())
+                }
+                Function::Extract => Ok(()),
                 Function::If if position == 1 => parser.require_truth(argument, scanner, from),
                 Function::WithUnit if position == 2 => Ok(()),
                 Function::SplitPart if position < 3 => Ok(()),
@@ -39,6 +56,16 @@ impl Parser {
         if !(least..=most).contains(&arguments.len()) {
             let given = counted(arguments.len() as u64, "argument");
             return Err(scanner.since(start, &format!("this has {given}; write {usage}")));
+        }
+        if let Some(pattern) = pattern {
+            arguments[1] = Expr::Pattern(pattern);
+            self.patterns += 1;
+            if self.patterns > MAX_PATTERNS {
+                let label = format!(
+                    "with each --let spelled out, there are more than {MAX_PATTERNS} regular expressions"
+                );
+                return Err(scanner.since(start, &label));
+            }
         }
         let call = Expr::Call(function, arguments);
         if call.branches().iter().any(|branch| branch.kind().is_numeric()) {

@@ -22,10 +22,18 @@ const MAX_WIDTH: usize = 1024;
 /// Each dimension is a list of preferences, compared lexicographically.
 type Dimensions = Vec<Vec<usize>>;
 
+/// The parts of a parsed query.
+#[derive(Default)]
+pub struct QueryParts {
+    pub operands: Vec<Operand>,
+    pub preferences: Vec<Preference>,
+    /// For each preference: its expression and the words after it, as they were typed.
+    pub texts: Vec<[String; 2]>,
+}
+
 struct QueryDraft<'a> {
     parser: &'a mut Parser,
-    operands: Vec<Operand>,
-    preferences: Vec<Preference>,
+    parts: QueryParts,
 }
 
 /// The words with which a preference begins.
@@ -34,12 +42,12 @@ const PREFERENCES: [&str; 5] = ["min", "max", "around", "between", "in"];
 pub fn parse_preferences(
     text: &str,
     parser: &mut Parser,
-) -> Result<(Vec<Operand>, Vec<Preference>, Dimensions), Error> {
+) -> Result<(QueryParts, Dimensions), Error> {
     let mut scanner = Scanner::bounded("query", text)?;
-    let mut parts = QueryDraft { parser, operands: Vec::new(), preferences: Vec::new() };
-    let dimensions = parts.list(&mut scanner)?;
+    let mut draft = QueryDraft { parser, parts: QueryParts::default() };
+    let dimensions = draft.list(&mut scanner)?;
     scanner.expect_end("expected a comma, `then` or the end")?;
-    Ok((parts.operands, parts.preferences, dimensions))
+    Ok((draft.parts, dimensions))
 }
 
 impl QueryDraft<'_> {
@@ -57,10 +65,10 @@ impl QueryDraft<'_> {
     /// between them: `(a, b) then c` becomes (a, b, c) and (b, a, c).
     fn chain(&mut self, scanner: &mut Scanner) -> Result<Dimensions, Error> {
         let start = scanner.start();
-        let first_preference = self.preferences.len();
+        let first_preference = self.parts.preferences.len();
         let mut dimensions = self.term(scanner)?;
         while scanner.keyword("then") {
-            let deciding = first_preference..self.preferences.len();
+            let deciding = first_preference..self.parts.preferences.len();
             let later = self.term(scanner)?;
             let join = |first: &Vec<usize>, second: &Vec<usize>| {
                 let others = deciding.clone().filter(|preference| !first.contains(preference));
@@ -84,7 +92,7 @@ impl QueryDraft<'_> {
         }
         // The parenthesis opens a list of preferences, or else an expression.
         let (fields, aggregates) = (self.parser.fields.len(), self.parser.aggregates.len());
-        let (operands, preferences) = (self.operands.len(), self.preferences.len());
+        let (operands, preferences) = (self.parts.operands.len(), self.parts.preferences.len());
         let list = scanner.nested(|scanner| self.list(scanner));
         let list = list.and_then(|list| scanner.expect(")").map(|()| list));
         let ends_term = |scanner: &mut Scanner| {
@@ -98,8 +106,9 @@ impl QueryDraft<'_> {
         let reached = std::mem::replace(&mut scanner.position, start);
         self.parser.fields.truncate(fields);
         self.parser.aggregates.truncate(aggregates);
-        self.operands.truncate(operands);
-        self.preferences.truncate(preferences);
+        self.parts.operands.truncate(operands);
+        self.parts.preferences.truncate(preferences);
+        self.parts.texts.truncate(preferences);
         match self.single(scanner) {
             // The reading that got further is likelier to be the one that was meant.
             Err(_) if scanner.position <= reached => {
@@ -130,17 +139,19 @@ impl QueryDraft<'_> {
         if !scanner.at_keyword(&["in"]) && scanner.at_keyword(&PREFERENCES) {
             self.parser.require_number(&operand.expr, scanner, start)?;
         }
+        let (subject, middle) = (scanner.read_since(start), scanner.start());
         let (order, highest) = preference(scanner)?;
+        self.parts.texts.push([subject, scanner.read_since(middle)].map(str::to_owned));
         for text in std::mem::take(&mut scanner.numbers) {
             self.parser.hold_against(&operand.expr, &text, true);
         }
-        let known = self.operands.iter().position(|known| *known == operand);
-        let position = known.unwrap_or(self.operands.len());
+        let known = self.parts.operands.iter().position(|known| *known == operand);
+        let position = known.unwrap_or(self.parts.operands.len());
         if known.is_none() {
-            self.operands.push(operand);
+            self.parts.operands.push(operand);
         }
-        self.preferences.push(Preference { operand: position, order, highest });
-        Ok(vec![vec![self.preferences.len() - 1]])
+        self.parts.preferences.push(Preference { operand: position, order, highest });
+        Ok(vec![vec![self.parts.preferences.len() - 1]])
     }
 }
 

@@ -30,7 +30,9 @@ impl Parser {
     /// Parses every `--let`, so that errors in unused ones are reported too. Each must be valid either as an
     /// expression of rows or as one of entities.
     pub fn check_unused_lets(mut self) -> Result<(), Error> {
+        self.of_result = true;
         for index in 0..self.lets.len() {
+            self.patterns = 0;
             let mut check = |of_entities| {
                 (self.of_entities, self.values) = (of_entities && self.has_entities, 0);
                 self.spell_out(index, &Scanner::new("", ""), 0)

@@ -1,9 +1,10 @@
 //! Parses an expression.
 //!
 //! ```text
-//! or      = and ("or" and)*            test    = sum (operator sum | ["not"] "in" list | "is" ["not"] "missing")?
-//! and     = not ("and" not)*           sum     = product ((" + " | " - ") product)*
-//! not     = "not" not | test           product = value ((" * " | " / ") value)*
+//! or      = and ("or" and)*            sum     = product ((" + " | " - ") product)*
+//! and     = not ("and" not)*           product = value ((" * " | " / ") value)*
+//! not     = "not" not | test
+//! test    = sum (operator sum | ["not"] "in" list | ["not"] "between" sum "and" sum | "is" ["not"] "missing")?
 //! value   = number | text | name | function list | "-" value | "(" or ")"
 //! ```
 
@@ -52,10 +53,14 @@ pub struct Parser {
     /// rows.
     pub has_entities: bool,
     pub of_entities: bool,
+    /// Whether the current expression is evaluated on a finished result, as those of `--select` and `--sort` are.
+    pub of_result: bool,
+    /// How many regular expressions have been compiled.
+    pub patterns: usize,
     /// Whether an input will show if a name such as `-x` is a field or an expression. Without an input, such a name
     /// is a field when it stands alone.
     pub has_input: bool,
-    /// The depth of nesting at which `in` begins a preference, and is not the membership test.
+    /// The depth of nesting at which `in` and `between` begin a preference, and not a test.
     pub preference_depth: Option<usize>,
     /// The `--let`s that are being expanded, to detect cycles.
     pub(in crate::query) open_lets: Vec<usize>,
@@ -148,7 +153,7 @@ impl Parser {
         scanner.start();
         let comparison = COMPARISONS.iter().find(|(symbol, _)| scanner.rest().starts_with(symbol));
         if comparison.is_none()
-            && !scanner.at_keyword(if takes_in { &["is", "not", "in"] } else { &["is"] })
+            && !scanner.at_keyword(if takes_in { &["is", "not", "in", "between"] } else { &["is"] })
         {
             return Ok(left);
         }
@@ -178,14 +183,47 @@ impl Parser {
             return Ok(negated_if(negated, Expr::IsMissing(Box::new(left))));
         }
         let negated = scanner.keyword("not");
+        if scanner.keyword("between") {
+            return Ok(negated_if(negated, self.between(left, scanner, start)?));
+        }
         if !scanner.keyword("in") {
-            return Err(scanner.unexpected("expected `in`"));
+            return Err(scanner.unexpected("expected `in` or `between`"));
         }
         scanner.expect("(")?;
         let others = scanner.list(",", |scanner| self.comparand(scanner, EQUAL))?;
         scanner.expect(")")?;
         let test = self.comparison(EQUAL, [vec![left], others].concat(), scanner, start)?;
         Ok(negated_if(negated, test))
+    }
+
+    /// Reads the two ends of `subject between low and high`, which are both included.
+    fn between(&mut self, subject: Expr, scanner: &mut Scanner, start: usize) -> Parsed {
+        let (at_least, at_most) = ([false, true, true], [true, true, false]);
+        let (from, low) = (scanner.start(), self.comparand(scanner, at_least)?);
+        if !scanner.keyword("and") {
+            return Err(scanner.unexpected("expected `and`, as in x between 1 and 5"));
+        }
+        let high = self.comparand(scanner, at_most)?;
+        if let (Expr::Number(low), Expr::Number(high)) = (&low, &high)
+            && high.minus(*low) < 0.0
+        {
+            return Err(scanner.since(from, "put the lower end first"));
+        }
+        // The subject is copied, so a `between` within another could otherwise double the size again and again.
+        self.count_values(subject.size(), scanner)?;
+        let above = self.comparison(at_least, vec![subject.clone(), low], scanner, start)?;
+        let below = self.comparison(at_most, vec![subject, high], scanner, start)?;
+        Ok(Expr::Join(false, vec![above, below]))
+    }
+
+    fn count_values(&mut self, values: usize, scanner: &mut Scanner) -> Checked {
+        self.values += values;
+        if self.values > MAX_VALUES {
+            return Err(scanner.unexpected(&format!(
+                "with each --let spelled out, there are more than {MAX_VALUES} values"
+            )));
+        }
+        Ok(())
     }
 
     /// Reads what stands to the right of a comparison.
@@ -310,12 +348,7 @@ impl Parser {
 
     fn value(&mut self, scanner: &mut Scanner) -> Parsed {
         let (start, word) = (scanner.start(), scanner.word());
-        self.values += 1;
-        if self.values > MAX_VALUES {
-            return Err(scanner.unexpected(&format!(
-                "with each --let spelled out, there are more than {MAX_VALUES} values"
-            )));
-        }
+        self.count_values(1, scanner)?;
         if scanner.symbol("(") {
             let inner = scanner.nested(|scanner| self.expression(scanner))?;
             return scanner.expect(")").map(|()| inner);

@@ -7,3 +7,4 @@ pub mod panel;
 pub mod snapshot;
 pub mod state;
 pub mod views;
+mod what_if;

@@ -6,12 +6,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::changes::{RecentChange, names, sentences};
+use super::what_if::{self, WhatIf};
 use crate::kernel::plan::Goal;
-use crate::model::{Chance, Datum, GroupScore, Preview, Ranked, Row, display};
+use crate::model::{Chance, Datum, GroupScore, Preview, Ranked, Row, SAMPLE_ROWS, display};
 use crate::query::results::selected::Style;
 use crate::sink::describe::Describer;
+use crate::sink::merits::rated;
 use crate::sink::plot::chart::{Chart, Point, clipped, key_name, name};
 use crate::sink::plot::curve::Curves;
+use crate::sink::settings::OutputSettings;
 
 /// The most columns of the input that are sent, and the most characters of a cell.
 const COLUMNS: usize = 60;
@@ -24,6 +27,8 @@ const SCALED_KEYS: usize = 50;
 struct PageData<'a> {
     #[serde(flatten)]
     rest: Value,
+    #[serde(rename = "whatIf")]
+    what_if: Option<WhatIf<'a>>,
     rows: Vec<PageRow<'a>>,
 }
 
@@ -50,22 +55,59 @@ struct PageRow<'a> {
     cells: Vec<String>,
 }
 
+/// The rows of a job that a page draws beside the result.
+#[derive(Default)]
+pub struct Others {
+    /// Empty for a job whose rows can be replaced. Its previews have the rows instead.
+    pub rows: Vec<Row>,
+    /// Whether the job has read its whole input, and skipped no row.
+    pub is_complete: bool,
+    /// Whether `rows` has every live row, and not just a sample.
+    pub has_all: bool,
+}
+
+/// Gives the drawn rows their merits, which `--select` may show. Does nothing if some rows are not drawn.
+fn rate(result: &mut Preview, settings: &OutputSettings) {
+    if settings.schema.selection.merits.is_empty() || result.total > result.drawn.len() as u64 {
+        return;
+    }
+    let mut drawn = Vec::from_iter(&mut result.drawn);
+    drawn.sort_by(|a, b| (a.row.key(), a.row.n()).cmp(&(b.row.key(), b.row.n())));
+    for drawn in drawn.chunk_by_mut(|a, b| a.row.key() == b.row.key()) {
+        let rows = Vec::from_iter(drawn.iter().map(|own| (&own.row, own.standing.layer)));
+        // The job's own result fails in the same way, so the error can be ignored here.
+        let copies = rated(&rows, settings).unwrap_or_default();
+        drawn.iter_mut().zip(copies).for_each(|(own, copy)| own.row = copy);
+    }
+}
+
 /// A message to the page: how far the job has come, and its [`page_data`] or null.
 pub fn message(progress: &Value, scene: &str) -> String {
     format!(r#"{{"progress":{progress},"scene":{scene}}}"#)
 }
 
 pub fn page_data(
-    result: &Preview,
-    sample: &[Row],
+    mut result: Preview,
+    others: &Others,
     recent: &[RecentChange],
     curves: &Curves,
     describer: &Describer,
 ) -> String {
-    let (settings, chart) = (&describer.settings, Chart::new(result, sample, describer));
+    let settings = &describer.settings;
+    rate(&mut result, settings);
+    let has_all = others.is_complete && what_if::applies(&result, others.has_all, settings);
+    let chart = Chart::new(
+        &result,
+        &others.rows,
+        if has_all { usize::MAX } else { SAMPLE_ROWS },
+        describer,
+    );
     let query = &settings.schema.query;
     let mut points: Vec<_> = chart.points.iter().chain(&chart.others).enumerate().collect();
     points.sort_by_key(|(_, point)| (point.layer == 0, point.layer, point.row.n()));
+    let what_if = has_all.then(|| {
+        WhatIf::new(&Vec::from_iter(points.iter().map(|(_, point)| point.row)), describer)
+    });
     let mut columns: Vec<String> = Vec::new();
     let mut rows = Vec::with_capacity(points.len());
     for (spare, Point { row, key, layer, chance, at }) in points {
@@ -105,11 +147,13 @@ pub fn page_data(
         "by": settings.schema.key_name(),
         "goal": match settings.goal {
             _ if describer.rows_have_chances() => "likely",
+            _ if settings.has_near_rows => "near",
             Goal::Skyband { k: 1, .. } => "skyline",
             Goal::Skyband { .. } => "band",
             Goal::Layers { .. } => "layers",
             _ => "groups",
         },
+        "entities": settings.schema.entities.is_some(),
         "fields": describer.field_names().collect::<Vec<_>>(),
         "columns": columns,
         "axes": chart.axes,
@@ -126,7 +170,7 @@ pub fn page_data(
         "changes": sentences(recent, describer),
     });
     // Writing to memory cannot fail.
-    serde_json::to_string(&PageData { rest, rows }).unwrap_or_default()
+    serde_json::to_string(&PageData { rest, what_if, rows }).unwrap_or_default()
 }
 
 /// A row's cells in the order of `columns`, which gains any that are new.

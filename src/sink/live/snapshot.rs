@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 
 use super::changes::RecentChange;
-use super::page_data::{CELL_LENGTH, message, page_data};
+use super::page_data::{CELL_LENGTH, Others, message, page_data};
 use crate::model::{
     Counts, Datum, GroupScore, Preview, QueryId, Ranked, Row, RowRank, Tick, display, format_time,
     split_number, wall_clock,
@@ -23,7 +23,7 @@ const LISTED_NAMES: usize = 200;
 pub struct Scene {
     pub describer: Describer,
     pub previews: Vec<(QueryId, Arc<Preview>)>,
-    pub sample: Vec<Row>,
+    pub others: Others,
     /// Newest first.
     pub recent: Vec<RecentChange>,
     pub curves: Curves,
@@ -48,8 +48,8 @@ impl Scene {
     }
 
     pub fn page_data(&self) -> &str {
-        let Scene { sample, recent, curves, describer, .. } = self;
-        self.page_data.get_or_init(|| page_data(&self.result(), sample, recent, curves, describer))
+        let Scene { others, recent, curves, describer, .. } = self;
+        self.page_data.get_or_init(|| page_data(self.result(), others, recent, curves, describer))
     }
 }
 
@@ -69,7 +69,7 @@ impl Snapshot {
         let scene = Arc::new(Scene {
             describer,
             previews: previews.cloned().collect(),
-            sample: Vec::new(),
+            others: Others::default(),
             recent: all.recent.iter().filter(|change| change.query == named.id).cloned().collect(),
             curves: Curves::default(),
             page_data: OnceLock::new(),

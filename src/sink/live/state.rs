@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::changes::RecentChange;
+use super::page_data::Others;
 use super::snapshot::{Scene, Snapshot};
-use crate::model::{Counts, Preview, QueryId, Ranked, Row, Sampler, Tick};
+use crate::model::{Counts, Preview, QueryId, Ranked, Row, SAMPLE_ROWS, Sampler, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, OutputLine};
 use crate::sink::plot::curve::Curves;
@@ -20,6 +21,9 @@ const RATE_FRAMES: usize = 8;
 /// How many changes are kept. The page shows far fewer, but most may be new readings of the same members, which it
 /// merges.
 const RECENT_CHANGES: usize = 2000;
+
+/// The most memory for holding all rows of a job. Past this, only a sample is kept.
+const ALL_ROWS_BYTES: usize = 32 << 20;
 
 /// How far the job had come at one frame.
 #[derive(Clone, Copy)]
@@ -34,6 +38,8 @@ pub struct LiveState {
     /// The latest preview of the result from each query and worker.
     previews: BTreeMap<(QueryId, usize), Arc<Preview>>,
     sample: Sampler<Row>,
+    /// The total size of the rows that `sample` has been offered.
+    sampled_bytes: usize,
     recent: VecDeque<RecentChange>,
     changes: u64,
     history: VecDeque<Measurement>,
@@ -53,7 +59,13 @@ impl LiveState {
         bytes_read: Arc<AtomicU64>,
     ) -> LiveState {
         let history = [Measurement { at: Instant::now(), rows, bytes: 0 }].into();
-        let mut live = LiveState { history, bytes_read, curves, ..LiveState::default() };
+        let mut live = LiveState {
+            history,
+            bytes_read,
+            curves,
+            sample: Sampler::of_all(),
+            ..LiveState::default()
+        };
         live.sample(sample);
         live
     }
@@ -66,7 +78,24 @@ impl LiveState {
         if let Some(now) = self.now {
             self.sample.expire(now);
         }
+        self.sampled_bytes += rows.iter().map(Row::size).sum::<usize>();
         rows.into_iter().for_each(|row| _ = self.sample.offer(row.n(), row.expires(), row));
+        if self.sampled_bytes > ALL_ROWS_BYTES {
+            self.sample.thin();
+        }
+    }
+
+    /// The rows to draw beside the result. They are all live rows if the job has `completed` its input, had few
+    /// enough rows, and has skipped none.
+    pub fn others(&self, counts: &Counts, completed: bool) -> Others {
+        // Only a typed table counts its totals as rows.
+        let unseen =
+            counts.rows.checked_sub(counts.filtered + counts.repeats + self.sample.offered());
+        let has_all = self.sample.keeps_all()
+            && unseen.is_some_and(|rows| rows == 0 || rows == counts.totals);
+        let is_complete = completed && counts.skipped.is_empty();
+        let most = if is_complete && has_all { usize::MAX } else { SAMPLE_ROWS };
+        Others { rows: self.sampled().take(most).cloned().collect(), is_complete, has_all }
     }
 
     pub fn sampled(&self) -> impl Iterator<Item = &Row> {
@@ -83,9 +112,15 @@ impl LiveState {
         self.scene = None;
     }
 
-    pub fn note(&mut self, entry: &OutputLine, query: QueryId) {
-        if let (Body::Measure(_, volume), Some(at)) = (entry.body, entry.at()) {
-            self.curves.add(entry.key, at, volume);
+    pub fn note(&mut self, entry: &OutputLine, describer: &Describer) {
+        let query = describer.query.as_ref().map_or(0, |named| named.id);
+        if let (Body::Measure(measured), Some(at)) = (entry.body, entry.at()) {
+            self.curves.add(
+                entry.key,
+                at,
+                measured.volume,
+                describer.schema().selection.along.is_some(),
+            );
             (self.changes, self.scene) = (self.changes + 1, None);
         }
         let Some(change) = RecentChange::of(entry, query) else { return };
@@ -134,7 +169,7 @@ impl LiveState {
             Arc::new(Scene {
                 describer: Describer::new(describer.settings.clone(), describer.layouts.clone()),
                 previews: previews.collect(),
-                sample: self.sampled().cloned().collect(),
+                others: self.others(counts, status == "ended"),
                 recent: self.recent.iter().cloned().collect(),
                 curves: self.curves.clone(),
                 page_data: OnceLock::new(),

@@ -11,7 +11,7 @@ use super::page_data::{message, page_data};
 use super::panel::Panel;
 use super::snapshot::Snapshot;
 use super::state::LiveState;
-use crate::model::{Counts, Row, Tick};
+use crate::model::{Counts, Row, SAMPLE_ROWS, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::entry::OutputLine;
 use crate::sink::plot::chart::Chart;
@@ -52,7 +52,7 @@ impl Views {
     /// Records a change of the result for the page and the plot, even if the output does not write changes.
     pub fn note(&mut self, entry: &OutputLine, describer: &Describer) {
         if self.is_followed {
-            self.live.note(entry, describer.query.as_ref().map_or(0, |named| named.id));
+            self.live.note(entry, describer);
         }
     }
 
@@ -89,17 +89,17 @@ impl Views {
     }
 
     /// The file of `--plot`.
-    pub fn plot(&self, describer: &Describer, counts: &Counts) -> String {
-        let (result, sample) = (self.live.result(), Vec::from_iter(self.live.sampled().cloned()));
+    pub fn plot(&self, describer: &Describer, counts: &Counts, completed: bool) -> String {
+        let (result, others) = (self.live.result(), self.live.others(counts, completed));
         if describer.settings.plot.as_ref().is_some_and(|file| extension(&file.path) == "html") {
             // Leave out the recent changes: a checkpoint does not keep them, so a resumed job would not have them.
             let progress = json!({ "status": "saved", "read": counts.rows });
-            let scene = page_data(&result, &sample, &[], &self.live.curves, describer);
+            let scene = page_data(result, &others, &[], &self.live.curves, describer);
             standalone(&message(&progress, &scene))
         } else if describer.settings.is_measure {
             self.live.curves.draw(describer)
         } else {
-            draw(&Chart::new(&result, &sample, describer), describer, &[])
+            draw(&Chart::new(&result, &others.rows, SAMPLE_ROWS, describer), describer, &[])
         }
     }
 

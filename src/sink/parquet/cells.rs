@@ -23,6 +23,8 @@ use crate::source::typed::{reading, record};
 
 static WHOLE: LazyLock<FieldRef> =
     LazyLock::new(|| Arc::new(Field::new("", DataType::Int64, true)));
+static BOOLEAN: LazyLock<FieldRef> =
+    LazyLock::new(|| Arc::new(Field::new("", DataType::Boolean, true)));
 static FLOAT: LazyLock<FieldRef> =
     LazyLock::new(|| Arc::new(Field::new("", DataType::Float64, true)));
 
@@ -113,6 +115,7 @@ fn usual(column: &Column) -> Option<&'static FieldRef> {
             Some(&WHOLE)
         }
         Role::Probability | Role::Hypervolume => Some(&FLOAT),
+        Role::Skyline => Some(&BOOLEAN),
         _ => None,
     }
 }
@@ -130,7 +133,7 @@ fn put_own(column: &Column, value: &Datum, put: Put) {
             put(name, reading::label(&text, &Spelling::default()), Origin::Text(&text))
         }
         // A count is a decimal only if it is too large for any of Parquet's numbers.
-        (Role::Parents, Datum::Text(_)) | (Role::Count, Datum::Decimal(_)) => {
+        (Role::Parents | Role::Reference, Datum::Text(_)) | (Role::Count, Datum::Decimal(_)) => {
             put(name, Cell::Text(&text), Origin::Text(&text))
         }
         _ => put_typed(name, value, put),

@@ -22,6 +22,8 @@ pub struct Axis {
     pub bounded: bool,
     /// Whether coordinates are seconds since 1970.
     pub time: bool,
+    /// Whether coordinates are in bytes or seconds, whatever unit the values are written in.
+    pub scaled: bool,
     /// Whether the axis is logarithmic by default.
     pub log: bool,
     #[serde(skip)]
@@ -30,7 +32,7 @@ pub struct Axis {
     #[serde(skip)]
     pub is_binary: bool,
     #[serde(skip)]
-    zone: Option<TimeZone>,
+    pub zone: Option<TimeZone>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
@@ -104,8 +106,13 @@ impl Axis {
         if !axis.time && axis.unit.is_bare() && (is_clock || names_a_time(&axis.name, is_post)) {
             axis.time = epochs_to_seconds(&mut values);
         }
-        axis.log = axis.can_be_logarithmic() && is_heavy_tailed(&values);
-        (axis, values)
+        (axis.fitted(&values), values)
+    }
+
+    /// Decides from an axis's unit and its `values` how it is shown.
+    pub fn fitted(self, values: &[Option<f64>]) -> Axis {
+        let log = self.can_be_logarithmic() && is_heavy_tailed(values);
+        Axis { log, scaled: self.unit.measure != Measure::Number, ..self }
     }
 
     pub fn can_be_logarithmic(&self) -> bool {

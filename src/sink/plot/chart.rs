@@ -44,11 +44,21 @@ pub struct Point<'a> {
 }
 
 impl<'a> Chart<'a> {
-    pub fn new(result: &'a Preview, sample: &'a [Row], describer: &Describer) -> Chart<'a> {
+    /// The other rows are the first `most` of `sample`, or of the result's own sample, that are not in the result.
+    pub fn new(
+        result: &'a Preview,
+        sample: &'a [Row],
+        most: usize,
+        describer: &Describer,
+    ) -> Chart<'a> {
         let schema = &describer.settings.schema;
         let drawn = result.drawn.iter().map(|drawn| (&drawn.row, drawn.standing.layer));
         let winners: HashSet<u64> = drawn.clone().map(|(row, _)| row.n()).collect();
-        let others = sample.iter().chain(&result.sample).filter(|row| !winners.contains(&row.n()));
+        let others = sample
+            .iter()
+            .chain(&result.sample)
+            .take(most)
+            .filter(|row| !winners.contains(&row.n()));
         let (rows, layers): (Vec<&Row>, Vec<u32>) = drawn.chain(others.map(|row| (row, 0))).unzip();
         let read = |preference| Axis::read(preference, &rows, describer);
         let (axes, columns): (_, Vec<_>) = schema.query.preferences.iter().map(read).unzip();

@@ -5,6 +5,6 @@ mod canvas;
 pub mod chart;
 pub mod curve;
 mod panel;
-mod scale;
+pub mod scale;
 pub mod svg;
 mod ticks;

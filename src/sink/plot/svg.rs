@@ -29,7 +29,7 @@ pub fn draw(chart: &Chart, describer: &Describer, fronts: &[String]) -> String {
     let (mut notes, mut drawn) = (Vec::new(), 0);
     canvas.text((20.0, 30.0), "start", "title", &clipped(&describer.settings.title, 85));
     if fronts.is_empty() {
-        legend(&mut canvas, chart)
+        legend(&mut canvas, chart, describer.settings.has_near_rows)
     } else {
         key_to_colours(&mut canvas, fronts.iter().cloned().zip(COLOURS))
     }
@@ -79,9 +79,10 @@ pub fn draw(chart: &Chart, describer: &Describer, fronts: &[String]) -> String {
     canvas.document(WIDTH, height)
 }
 
-fn legend(canvas: &mut Canvas, chart: &Chart) {
+fn legend(canvas: &mut Canvas, chart: &Chart, has_near_rows: bool) {
     let layers = chart.points.iter().map(|point| point.layer).max().unwrap_or(1) as usize;
     let name = |layer: usize| match layers {
+        _ if has_near_rows => if layer == 1 { "on the front" } else { "near the front" }.to_owned(),
         1 if chart.points.iter().any(|point| point.chance.is_some()) => {
             format!("result ({}), sized by chance", grouped(chart.total))
         }

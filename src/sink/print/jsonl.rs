@@ -18,8 +18,8 @@ pub fn write(line: ResultRow, schema: &ResultSchema, out: &mut Vec<u8>) {
             (Role::Record, Body::Row(change)) if !entry.is_exit() => {
                 line.describer.write_json(&change.row, object.member_with(name, write_plain_string))
             }
-            (Role::Hypervolume, Body::Measure(_, volume)) => {
-                object.literal(name, float_text(volume))
+            (Role::Hypervolume, Body::Measure(measured)) => {
+                object.literal(name, float_text(measured.volume))
             }
             _ if let Some(value) = line.get(role) => {
                 value.write_json(object.member_with(name, write_plain_string))

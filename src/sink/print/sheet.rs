@@ -65,6 +65,11 @@ impl Sheet {
         Sheet { columns, ..Sheet::default() }
     }
 
+    /// A sheet for lines that are not a job's result.
+    pub fn with_commas() -> Sheet {
+        Sheet { delimiter: b',', ..Sheet::default() }
+    }
+
     /// The columns of every input so far, and of every query.
     pub fn new(describer: &Describer) -> Sheet {
         let (mut columns, mut seen) = (Vec::new(), HashSet::default());
@@ -156,7 +161,7 @@ impl Sheet {
         self.write_line(line.cells(leading, Style::Flat).chain(own), out);
     }
 
-    fn write_line<'a>(&self, cells: impl Iterator<Item = Datum<'a>>, out: &mut Vec<u8>) {
+    pub fn write_line<'a>(&self, cells: impl Iterator<Item = Datum<'a>>, out: &mut Vec<u8>) {
         let start = out.len();
         cells.for_each(|cell| match cell {
             // A whole number needs neither quotes nor a string of its own.

@@ -30,13 +30,19 @@ pub type NamedCells = Vec<(String, String)>;
 pub struct Line {
     cells: NamedCells,
     essential: usize,
+    /// The cells from this position on are aligned to the right, although they may have units.
+    first_amount: usize,
 }
 
 impl Line {
     /// A line whose cells are all essential.
     pub fn new(cells: NamedCells) -> Line {
         let cells = cells.into_iter().map(|(name, text)| (inert(&name), inert(text.trim())));
-        Line { cells: cells.collect(), essential: usize::MAX }
+        Line { cells: cells.collect(), essential: usize::MAX, first_amount: usize::MAX }
+    }
+
+    pub fn with_amounts_from(self, first_amount: usize) -> Line {
+        Line { first_amount, ..self }
     }
 
     /// The table line of `entry`. Only a final result also gets the row's other fields, as optional cells.
@@ -122,6 +128,10 @@ impl TablePrinter {
         TablePrinter { is_markdown, ..TablePrinter::with_width(width) }
     }
 
+    pub fn of_markdown() -> TablePrinter {
+        TablePrinter { is_markdown: true, ..TablePrinter::default() }
+    }
+
     pub fn with_width(terminal_width: Option<usize>) -> TablePrinter {
         TablePrinter { terminal_width, ..TablePrinter::default() }
     }
@@ -183,7 +193,8 @@ impl TablePrinter {
         let is_number = |text: &str| text.replace(',', ".").parse::<f64>().is_ok();
         let column = |(position, (name, _)): (usize, &(String, String))| {
             let texts = || lines.iter().map(|line| cell(line, position, name));
-            let is_numeric = name != "id" && texts().all(|text| text.is_empty() || is_number(text));
+            let is_numeric = position >= first.first_amount
+                || name != "id" && texts().all(|text| text.is_empty() || is_number(text));
             let width = texts().chain([&**name]).map(measure_text_width).max().unwrap_or(0);
             let alignment = if is_numeric { Alignment::Right } else { Alignment::Left };
             Column { name: name.clone(), width, alignment, cuts: position >= essential }

@@ -10,7 +10,7 @@ use crate::model::{
     grouped, row_label,
 };
 use crate::sink::describe::Describer;
-use crate::sink::shortlist::scaled_columns;
+use crate::sink::merits::scaled_columns;
 
 /// The most rows of one id that are explained, and the most winners that are shown for each.
 const EXPLAINED: usize = 5;
@@ -157,7 +157,7 @@ fn tally(others: &[&Explanation]) -> String {
 /// The `winners` that are nearest to `row`, with each preference scaled over them all.
 fn nearest<'a>(row: &Row, winners: &'a [Row], describer: &Describer) -> Vec<&'a Row> {
     let rows: Vec<&Row> = winners.iter().chain([row]).collect();
-    let (columns, mut sums) = (scaled_columns(&describer.schema().query, &rows), Vec::new());
+    let (columns, mut sums) = (scaled_columns(&rows, &rows, &describer.schema().query), Vec::new());
     distances(&columns, |column| column[winners.len()], &mut sums);
     let mut ranked = Vec::from_iter(winners.iter().zip(sums));
     ranked.sort_by(|(_, a), (_, b)| a.total_cmp(b));

@@ -127,8 +127,8 @@ impl Tabulator {
                 (Role::Key, ..) => {
                     Datum::filled(result.get(role).unwrap_or_default().text().into_owned().into())
                 }
-                (Role::Hypervolume, _, Body::Measure(_, volume)) => {
-                    Datum::Decimal(float_text(volume).into())
+                (Role::Hypervolume, _, Body::Measure(measured)) => {
+                    Datum::Decimal(float_text(measured.volume).into())
                 }
                 // Lines are kept until the next report, and JSON takes less memory than an object.
                 (Role::Record, Some(row), _) => {

@@ -81,16 +81,32 @@ pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLay
         layout.paths.extend(bluesky::NAMES.iter().map(|&(name, _)| name.to_owned()));
     }
     for (position, record) in records.iter().enumerate() {
-        if debezium {
-            debezium::named_parts(record).for_each(|part| note_paths(part, "", &mut layout));
-        } else {
-            note_paths(record, "", &mut layout);
-        }
+        note_record(record, &mut layout);
         if position == 0 && !tweets && !bluesky && !debezium {
             layout.first_paths = layout.paths.len();
         }
     }
     layout
+}
+
+/// Adds the paths that the records of `block` have to those of `layout`. Posts keep the paths of their first records,
+/// since they have hundreds.
+pub fn note_all_paths(block: &[u8], layout: &mut JsonLayout) {
+    if layout.tweets || layout.bluesky {
+        return;
+    }
+    let end = if layout.document { RECORD_END } else { b'\n' };
+    for record in block.split(|&byte| byte == end).filter_map(parsed) {
+        note_record(&record, layout);
+    }
+}
+
+fn note_record(record: &Value, layout: &mut JsonLayout) {
+    if layout.debezium {
+        debezium::named_parts(record).for_each(|part| note_paths(part, "", layout));
+    } else {
+        note_paths(record, "", layout);
+    }
 }
 
 /// The names of a record's members that could also be read as expressions, such as `a-b` or `true`.

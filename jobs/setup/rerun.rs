@@ -1,0 +1,66 @@
+//! The command line that a page shows for a job with other preferences.
+//!
+//! It has the options that decide which rows take part and how they are read. It leaves out all that shortens or
+//! stores the result, since the page shows the whole front, and all options of servers, which may hold secrets.
+
+use serde_json::{Map, Value};
+
+use super::connecting;
+use crate::jobs::description::job::Job;
+use crate::query::schema::Schema;
+use crate::sink::settings::Rerun;
+
+/// The options of the input group that the command keeps.
+const OF_INPUT: &str = "lookup format delimiter columns decimal-comma thousands comment sheet missing-columns \
+    as-is encoding records on-error max-lead generated";
+
+/// `text` as one word of a POSIX shell.
+fn word(text: &str) -> String {
+    let is_safe = |next: char| next.is_ascii_alphanumeric() || "-_./,:=+@%".contains(next);
+    match !text.is_empty() && text.chars().all(is_safe) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
+fn push_flag(name: &str, value: &Value, words: &mut Vec<String>) {
+    let text = match value {
+        Value::Null | Value::Bool(false) => return,
+        Value::Bool(true) => return words.push(format!("--{name}")),
+        Value::Array(values) => {
+            return values.iter().for_each(|value| push_flag(name, value, words));
+        }
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    let separator = if text.starts_with('-') || name == "as-is" { "=" } else { " " };
+    words.push(format!("--{name}{separator}{}", word(&text)));
+}
+
+fn options(group: impl serde::Serialize) -> Map<String, Value> {
+    if let Ok(Value::Object(options)) = serde_json::to_value(group) { options } else { Map::new() }
+}
+
+pub fn rerun(job: &Job, schema: &Schema) -> Rerun {
+    let name = |text: &String| text.split('=').next().unwrap_or_default().trim().to_owned();
+    let lets = job.query.lets.iter().map(name).collect();
+    let has_address = job.inputs.iter().any(|path| connecting::address(path).is_some());
+    if job.caller.is_some() || has_address || job.runtime.partitioned == Some(true) {
+        return Rerun { lets, ..Rerun::default() };
+    }
+    let mut before = vec!["skystream skyline".to_owned()];
+    before.extend(job.inputs.iter().map(|path| word(&path.to_string_lossy())));
+    let mut all = options(&job.input);
+    all.retain(|name, _| OF_INPUT.split_whitespace().any(|kept| kept == name));
+    all.extend(options(&job.query).into_iter().chain(options(&job.time)));
+    all.shift_remove("query");
+    if schema.selection.merits.is_empty() {
+        all.insert("select".to_owned(), job.output.select.clone().into());
+    }
+    if job.time.window.is_some() || job.time.window_rows.is_some() {
+        all.insert("emit".to_owned(), "final".into());
+    }
+    let mut after = Vec::new();
+    all.iter().for_each(|(name, value)| push_flag(name, value, &mut after));
+    Rerun { before: before.join(" "), after: after.join(" "), lets }
+}
