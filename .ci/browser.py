@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import random
+import shlex
 import socket
 import subprocess
 import sys
@@ -203,6 +205,97 @@ def sliders_move_the_picks_as_weights_do() -> None:
     screenshots("picks")
 
 
+def offers(count: int) -> str:
+    """Writes a file of generated offers, with ties, gaps, units and integers beyond a float's digits."""
+    draw, path = random.Random(1).randrange, folder / "it's.csv"
+    with path.open("w") as file:
+        table = csv.writer(file)
+        table.writerow(["id", "shop", "brand", "price", "kg", "max ram", "serial", "secret"])
+        for n in range(count):
+            brand, kg = ["Acme", "Zenith", MARKUP][draw(3)], draw(8, 40)
+            ram = ["512MB", "4GB", "8 GB", "16GB", ""][draw(5)]
+            price = 3000 - 60 * kg + draw(30) * 10
+            table.writerow([f"o{n}", f"s{draw(2)}", brand, price, kg / 10, ram, 2**60 + draw(9), 7_654_321 + n])
+    return str(path)
+
+
+def prefer(name: str, way: str) -> None:
+    Select(find(f"[aria-label='Preference for {name}']")).select_by_value(way)
+
+
+def the_command_gives_the_same_front(query: str) -> None:
+    shows("#command", query)
+    output = run(*shlex.split(texts("#command")[0])[1:], "--to", "jsonl")
+    wanted = sorted(json.loads(line)["id"] for line in output.splitlines())
+    shows("#rows-note", f"{len(wanted)} row")
+    assert sorted(row["id"] for row in download()) == wanted
+
+
+def preferences_are_changed_and_the_command_agrees() -> None:
+    job = ["skyline", offers(20_000), "-q", "price min, kg around 2", "--by", "shop", "--where", "brand != 'Zenith'"]
+    open_saved(*job, "--limit", "1")
+    the_command_gives_the_same_front("'price min, kg around 2'")
+    Select(find("#add")).select_by_value("max max ram")
+    the_command_gives_the_same_front('kg around 2, "max ram" max')
+    prefer("price", "max")
+    Select(find("#add")).select_by_value("min serial")
+    the_command_gives_the_same_front('price max, kg around 2, "max ram" max, serial min')
+    prefer("kg", "off")
+    prefer("max ram", "min")
+    browser.execute_script("location.hash += '&rank=on'")
+    shows("#head", "rank")
+    browser.refresh()
+    the_command_gives_the_same_front('price max, "max ram" min, serial min')
+    screenshots("what-if")
+    find("#undo").click()
+    the_command_gives_the_same_front("'price min, kg around 2'")
+
+    open_saved("skyline", offers(300), "-q", "price min", "--select", "price, kg * 1000 as grams")
+    assert texts("#add option")[1:] == ["grams max", "grams min"]
+    assert not any(word in (folder / "page.html").read_text() for word in ["76543", "secret", "Acme"])
+    Select(find("#add")).select_by_value("min grams")
+    the_command_gives_the_same_front("price min, kg * 1000 min")
+    open_saved("skyline", offers(20_001), "-q", "price min")
+    assert not find("#what-if-section").is_displayed()
+
+
+def a_shopper_narrows_ranks_pins_and_shares_the_view() -> None:
+    job = ["skyline", offers(300), "-q", 'price min, kg min, "max ram" max']
+    open_saved(*job)
+    find("[aria-label='price to']").send_keys("1800")
+    find("[aria-label='kg to']").send_keys("3.2")
+    find("[aria-label='Weight of kg']").send_keys(Keys.END)
+    find("#rank").click()
+    narrowed = [*job, "--where", "price <= 1800 and kg <= 3.2", "--weights", "1,5,1", "--to", "jsonl"]
+    picks, ranked = (
+        [json.loads(line)["id"] for line in run(*narrowed, *flags).splitlines()]
+        for flags in [["--pick", "3"], ["--sort", "compromise()"]]
+    )
+    until(lambda: texts("#picks span:last-child") == picks, f"the picks are not {picks}")
+    until(lambda: texts("#rows td:nth-child(3)") == ranked[:25], f"the table is not {ranked}")
+    for place in [1, 2]:
+        find(f"#picks li:nth-child({place}) button").click()
+        shows("#name", picks[place - 1])
+        find("#pin").click()
+        shows("#pins th", picks[place - 1])
+    Select(find("#colour")).select_by_value("text.brand")
+    shows("#legend", "Zenith")
+    until(lambda: "colour=" in browser.current_url, "the address lacks the colour")
+    parts = ["#picks", "#rows", "#pins", "#legend", "#weights", "#ranges"]
+    before, link = [texts(part) for part in parts], browser.current_url
+    screenshots("pins")
+    browser.get("about:blank")
+    browser.get(link)
+    until(lambda: [texts(part) for part in parts] == before, "the link shows another view")
+    assert is_harmless()
+
+    open_saved(*HOTELS)
+    browser.get(f"{browser.current_url}#pin=1&pin=6&pin=999&range.price=x&weight.price=-&view=none&prefer.price=up")
+    shows("#pins .trade td", "gains price −140gives up distance +4")
+    shows("#pins .trade td", "gains distance −4gives up price +140")
+    lists("p6", "p1", "p11")
+
+
 def keys_are_searched_and_the_largest_get_panels() -> None:
     rows = "".join(f"k{key},{10**row},{10 ** (9 - row)}\n" for key in range(745) for row in range(1 + key // 100))
     open_saved("skyline", "-q", "a min, b min", "--by", "key", rows=f"key,a,b\n{rows}")
@@ -281,6 +374,8 @@ TESTS = [
     a_saved_page_and_its_download_keep_text_as_text,
     a_large_front_is_thinned_and_keeps_its_ends,
     sliders_move_the_picks_as_weights_do,
+    preferences_are_changed_and_the_command_agrees,
+    a_shopper_narrows_ranks_pins_and_shares_the_view,
     a_name_is_found_among_ten_thousand,
 ]
 

@@ -7,7 +7,7 @@
 
 from ._errors import DataError, DataWarning, QueryError
 from ._functions import chances, groups, layers, mask, skyline, why
-from ._measures import compare, hypervolume
+from ._measures import compare, hypervolume, measure
 from ._stream import Stream
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "hypervolume",
     "layers",
     "mask",
+    "measure",
     "skyline",
     "why",
 ]

@@ -39,6 +39,18 @@ def hypervolume(
     return {key: line["hypervolume"] for key, line in zip(keys, lines, strict=True)}
 
 
+def measure(data: Any, query: str | None = None, *, maximize: Maximize = False, **options: Any) -> list[_json.Line]:
+    """The size and the hypervolume of each key's skyline: the lines of the command `measure`.
+
+    It takes `reference`, `normalize` and `along`, and the other arguments of `skyline`. Without `reference`, it
+    chooses one, and gives it in each line.
+
+    >>> measure([[0, 10], [10, 0]])
+    [{'size': 2, 'hypervolume': 21.0, 'reference': [11, 11]}]
+    """
+    return Question(data, query, maximize, options).lines("measure")
+
+
 def compare(
     old: Any, new: Any, query: str | None = None, *, maximize: Maximize = False, **options: Any
 ) -> list[_json.Line]:

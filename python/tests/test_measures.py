@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import skystream
+from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
 
 
 def sphere(rows, dimensions, seed):
@@ -28,6 +29,28 @@ def test_indicators_equal_moocores(dimensions, digits):
     assert line["hypervolume"]["old"] == volume
     assert line["epsilon"] == pytest.approx(moocore.epsilon_additive(new, ref=front, maximise=maximize))
     assert line["igd_plus"] == pytest.approx(moocore.igd_plus(new, ref=front, maximise=maximize))
+
+
+@pytest.mark.parametrize("dimensions", range(2, 7))
+def test_contributions_equal_moocores_and_crowding_equals_pymoos(dimensions):
+    points = sphere(200 if dimensions < 5 else 40, dimensions, 3)
+    reference = [1.1] * dimensions
+    select = "contribution() as gain, crowding() as room"
+    merits = skystream.skyline(pd.DataFrame(points), select=select, reference=reference)
+    assert list(merits["gain"]) == pytest.approx(moocore.hv_contributions(points, ref=reference), abs=1e-13)
+    # pymoo divides the sum by the number of objectives.
+    assert list(merits["room"]) == pytest.approx(dimensions * calc_crowding_distance(points))
+
+
+def test_a_study_is_measured_along_its_generations():
+    study = pl.DataFrame({"seed": ["a", "b", "a"], "step": [2, 1, 1], "x": [0, 10, 5], "y": [10, 0, 5]})
+    lines = skystream.measure(study, "x min, y min", by="seed", along="step", normalize=True)
+    assert [(line["at"], line["key"], line["reference"]) for line in lines] == [
+        (1, "a", [11, 11]),
+        (1, "b", [11, 11]),
+        (2, "a", [11, 11]),
+    ]
+    assert [line["hypervolume"] for line in lines] == pytest.approx([0.36, 0.11, 0.41])
 
 
 def test_keys_streams_and_bad_values():

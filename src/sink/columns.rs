@@ -67,10 +67,10 @@ fn line((name, profile): &Described, rows: u64) -> Line {
             (count, 99.9..) if count < rows => ">99.9%".to_owned(),
             (_, percent) => format!("{percent:.1}%"),
         };
-    let unit = if sorts.first().is_some_and(|(sort, _)| *sort == Sort::Number) {
-        profile.units().join(", ")
-    } else {
-        String::new()
+    let unit = match sorts.first() {
+        Some((Sort::Number, _)) if profile.units().len() > 2 => "several".to_owned(),
+        Some((Sort::Number, _)) => profile.units().join(", "),
+        _ => String::new(),
     };
     let cells = [
         ("name", name.clone()),

@@ -45,6 +45,34 @@ fn arguments_are_counted_and_typed() {
 }
 
 #[test]
+fn parts_of_a_text_are_found_by_a_pattern_or_from_the_end() {
+    assert_eq!(computed(r"extract(a, '\''([\d.]+)GHz'\'')", "Core i5 2.3GHz,0"), "2.3");
+    assert_eq!(computed(r"extract(a, '\''\d+'\'') + b", "1920x1080,1"), "1921");
+    assert_eq!(computed(r"coalesce(extract(a, '\''x(\d)|y'\''), b)", "y,7"), "7");
+    assert_eq!(computed(r"split_part(a, '\''x'\'', -1)", "1920x1080,0"), "1080");
+    assert_eq!(computed(r"coalesce(split_part(a, '\''x'\'', -3), b)", "1920x1080,7"), "7");
+    points_at(
+        r#"-q "extract(author, '(a') max""#,
+        "'(a'",
+        &["regular expression", "unclosed group"],
+    );
+}
+
+#[test]
+fn between_includes_its_ends_and_as_names_a_selected_value() {
+    let ids = |condition: &str| {
+        skyline("t.csv", POSTS, &format!("-q 'likes max, followers min' --where '{condition}'"))
+    };
+    assert_eq!(ids("likes between 1 and 6"), "b c");
+    assert_eq!(ids("likes between 2 and 10 and followers < 50"), "b");
+    assert_eq!(ids("likes not between 2 and 9"), "a c");
+    let job = "skyline t.csv -q 'likes max, followers min' --to csv --select 'id as post, likes / followers as \"per head\"'";
+    let output =
+        Sandbox::with("t.csv", POSTS).run(&format!("{job} --sort '\"per head\" max'")).ok();
+    assert_eq!(output.stdout, "post,per head\nb,0.75\nc,0.25\na,0.1\n");
+}
+
+#[test]
 fn a_cycle_of_lets_is_spelled_out() {
     points_at("-q 'x max' --let 'x = y + 1' --let 'y = 2 * x'", "x", &["cycle", "x -> y -> x"]);
     points_at("-q 'likes max' --let 'x = x + 1'", "x + 1", &["cycle"]);

@@ -9,6 +9,7 @@ mod cluster;
 mod containers;
 mod csv;
 mod debezium;
+mod deciding;
 mod doubted_values;
 mod doubts;
 mod expressions;

@@ -132,7 +132,7 @@ fn flags_of(command: &'static str) -> Vec<Flag> {
 fn the_page_of_flags_is_that_of_the_help() {
     let jobs = ["skyline", "layers", "groups", "why", "measure", "compare", "run"];
     let mut flags = Vec::<Flag>::new();
-    for flag in jobs.into_iter().chain(["generate"]).flat_map(flags_of) {
+    for flag in jobs.into_iter().chain(["columns", "generate"]).flat_map(flags_of) {
         let is_same = |own: &&mut Flag| (&own.name, &own.text) == (&flag.name, &flag.text);
         match flags.iter_mut().find(is_same) {
             Some(same) => same.commands.extend(flag.commands),

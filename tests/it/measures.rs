@@ -25,7 +25,6 @@ fn a_volume_is_stored_drawn_and_refused_where_it_has_no_meaning() {
     assert_eq!(ask(&sandbox, "select * from front").unwrap(), "3|8480.0");
     assert!(sandbox.read("curve.svg").contains("rows read"));
     for (flags, phrase) in [
-        ("", "--reference"),
         ("--reference 1", "2 values"),
         ("--reference 1,x", "\"x\""),
         ("--reference 1,1 --band 2", "--band"),
@@ -147,7 +146,7 @@ fn tolerances_have_units_and_an_empty_side_is_no_pass() {
     assert!(
         compare(old, new, &format!("{job} --to table"))
             .stdout
-            .contains("which b misses by 2 ms (2.0%) in t and 4 points (5.0%) in acc.")
+            .contains("a → b  worse    100 ms  102 ms   +2.0%      80%      76%   -5.0%")
     );
     compare(old, "id,t,acc\nb,90,90%\n", job).fails(1, &["\"90\" here", "\"100 ms\" at"]);
     let line = compare(old, "id,k,t,acc\n", job).fails(4, &[]).lines().remove(0);

@@ -12,9 +12,10 @@ use serde_json::Value;
 use skystream::{Job, Summary};
 
 use crate::oracle::Oracle;
+use crate::oracle::decisions::rough;
 use crate::scenario::{
-    Classes, Feed, Format, KINDS, Kind, Lateness, Length, Reach, Rule, Scenario, Shape, Style,
-    Variant, Window, scenarios, varied,
+    Classes, Decision, Feed, Format, KINDS, Kind, Lateness, Length, Reach, Rule, Scenario, Shape,
+    Style, Variant, Window, scenarios, varied,
 };
 use crate::support::Sandbox;
 
@@ -133,6 +134,12 @@ fn bare(line: &str, scenario: &Scenario) -> Value {
         }
     }
     make_floats(&mut line, false);
+    if scenario.decision == Some(Decision::Merits) {
+        for merit in line["row"].as_object_mut().unwrap().values_mut() {
+            *merit = merit.as_f64().map_or(merit.clone(), rough);
+        }
+        return line;
+    }
     if !scenario.acting.select.is_empty() {
         for (name, value) in line.as_object_mut().unwrap() {
             let rows = match (name.as_str(), value) {
@@ -211,6 +218,7 @@ fn agrees_in(sandbox: &Sandbox, scenario: &Scenario) -> TestCaseResult {
         let keys = format!("emit = '{emit}'\nworkers = 1");
         let (output, summary) = run(sandbox, scenario, &keys)?;
         let expected = match emit {
+            _ if let Some(decision) = scenario.decision => oracle.decisions(decision),
             _ if scenario.grid.is_some() => oracle.measures(emit),
             "final" => oracle.last_result(),
             "snapshots" => oracle.snapshots(),
@@ -457,6 +465,18 @@ fn hypervolumes() {
     check_varied(
         Kind::Skyline,
         Variant::Measured,
+        cases().div_ceil(64),
+        is_the_same_on_two_processes,
+    );
+}
+
+#[test]
+fn rows_near_the_front_and_their_merits() {
+    check_varied(Kind::Skyline, Variant::Deciding, cases().div_ceil(4), agrees_with_the_oracle);
+    check_varied(Kind::Skyline, Variant::Deciding, cases().div_ceil(12), is_the_same_when_resumed);
+    check_varied(
+        Kind::Skyline,
+        Variant::Deciding,
         cases().div_ceil(64),
         is_the_same_on_two_processes,
     );

@@ -8,10 +8,14 @@ pub const HTML: &str = include_str!("page/index.html");
 pub const STYLE: &str = include_str!("page/page.css");
 
 /// The page's scripts. Each must come after the modules that it imports.
-const MODULES: [&str; 12] = [
+const MODULES: [&str; 16] = [
     include_str!("page/dom.js"),
     include_str!("page/picks.js"),
     include_str!("page/state.js"),
+    include_str!("page/whatif.js"),
+    include_str!("page/address.js"),
+    include_str!("page/colours.js"),
+    include_str!("page/pins.js"),
     include_str!("page/marks.js"),
     include_str!("page/axes.js"),
     include_str!("page/chart.js"),

@@ -5,41 +5,43 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::values::{Datum, evaluate};
-use super::{Oracle, add_key};
-use crate::scenario::Rule;
+use super::{Item, Oracle, add_key};
+use crate::scenario::{Rule, Term};
 
 impl Oracle<'_> {
+    /// For each preference: how much better the row is than the reference, from 0 to 4.
+    pub(super) fn gains(&self, row: usize) -> Vec<Option<f64>> {
+        let gain = |term: &Term| match (evaluate(&term.operand, &self.sources(row)), &term.rule) {
+            (Some(Datum::Number(value)), Rule::Max(_)) => Some(value),
+            (Some(Datum::Number(value)), _) => Some(4.0 - value),
+            _ => None,
+        };
+        self.scenario.query.terms.iter().map(gain).collect()
+    }
+
+    pub(super) fn volume(&self, rows: &[usize]) -> f64 {
+        let (width, steps) = (self.scenario.query.terms.len() as u32, self.scenario.grid.unwrap());
+        let side = |gain: Option<f64>| (gain.unwrap_or(0.0) * steps as f64) as i64;
+        let boxes = Vec::from_iter(
+            rows.iter().map(|&row| Vec::from_iter(self.gains(row).into_iter().map(side))),
+        );
+        let covers = |sides: &[i64], cell: i64| {
+            sides
+                .iter()
+                .zip(0..)
+                .all(|(&side, axis)| cell / (4 * steps).pow(axis) % (4 * steps) < side)
+        };
+        let cells = (0..(4 * steps).pow(width))
+            .filter(|&cell| boxes.iter().any(|sides| covers(sides, cell)));
+        cells.count() as f64 / steps.pow(width) as f64
+    }
+
     /// For each key that has rows, its line.
     fn measures_at(&self, at: i64) -> BTreeMap<&[String], Value> {
-        let (terms, steps) = (&self.scenario.query.terms, self.scenario.grid.unwrap());
-        let sides = |row: usize| {
-            let rows =
-                Vec::from_iter(self.lives[row].sources.iter().map(|n| &self.scenario.rows[n - 1]));
-            Vec::from_iter(terms.iter().map(|term| {
-                match (evaluate(&term.operand, &rows), &term.rule) {
-                    (Some(Datum::Number(value)), Rule::Max(_)) => (value * steps as f64) as i64,
-                    (Some(Datum::Number(value)), _) => ((4.0 - value) * steps as f64) as i64,
-                    _ => 0,
-                }
-            }))
-        };
-        let line = |(key, items): (_, Vec<super::Item>)| {
-            let boxes = Vec::from_iter(items.iter().map(|item| sides(item.row())));
-            let covers = |sides: &[i64], cell: i64| {
-                sides
-                    .iter()
-                    .zip(0..)
-                    .all(|(&side, axis)| cell / (4 * steps).pow(axis) % (4 * steps) < side)
-            };
-            let cells = (0..(4 * steps).pow(terms.len() as u32))
-                .filter(|&cell| boxes.iter().any(|sides| covers(sides, cell)));
+        let line = |(key, items): (_, Vec<Item>)| {
             (
                 key,
-                keyed(
-                    key,
-                    items.len(),
-                    cells.count() as f64 / steps.pow(terms.len() as u32) as f64,
-                ),
+                keyed(key, items.len(), self.volume(&Vec::from_iter(items.iter().map(Item::row)))),
             )
         };
         self.outcome(at).into_iter().map(line).collect()

@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod chances;
+pub mod decisions;
 mod entities;
 mod feeds;
 mod lists;

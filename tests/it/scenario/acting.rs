@@ -148,6 +148,7 @@ impl Scenario {
     pub fn emits(&self) -> &'static [&'static str] {
         match (self.goal, self.acting.feed) {
             (Goal::Why { .. }, _) => &["final"],
+            _ if self.decision.is_some() => &["final"],
             (_, Feed::Changes) => &["changes", "final"],
             (_, Feed::Snapshots) => &["snapshots", "final"],
             (_, Feed::Tumble) => &["snapshots"],

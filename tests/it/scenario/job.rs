@@ -1,7 +1,7 @@
 //! A scenario's flags as a job file.
 
 use super::expression::listed;
-use super::{Feed, Goal, Lateness, Rule, Scenario, Style, TARGET, Window};
+use super::{Decision, Feed, Goal, Lateness, Rule, Scenario, Style, TARGET, Term, Window};
 
 type Key = (&'static str, Option<String>);
 
@@ -9,7 +9,7 @@ impl Scenario {
     /// The job file, but for `emit` and how it is run.
     pub fn job(&self) -> String {
         let command = match self.goal {
-            _ if self.grid.is_some() => "measure",
+            _ if self.grid.is_some() && self.decision.is_none() => "measure",
             Goal::Skyline { .. } => "skyline",
             Goal::Layers { .. } => "layers",
             Goal::Groups { .. } => "groups",
@@ -51,21 +51,6 @@ impl Scenario {
             ("as-is", self.as_is.then(|| "true".to_owned())),
             ("per", formulas.per.as_ref().map(text)),
             ("probability", formulas.probability.as_ref().map(text)),
-            (
-                "reference",
-                self.grid.map(|_| {
-                    format!(
-                        "{:?}",
-                        Vec::from_iter(
-                            self.query.terms.iter().map(|term| if let Rule::Max(_) = term.rule {
-                                0
-                            } else {
-                                4
-                            })
-                        )
-                    )
-                }),
-            ),
             ("threshold", self.threshold.map(str::to_owned)),
             ("aggregate", self.aggregate.map(text)),
             ("having", formulas.having.as_ref().map(text)),
@@ -73,6 +58,7 @@ impl Scenario {
         let keys = self.goal_keys().into_iter().chain(self.window_keys()).chain(switches);
         keys.chain(computed)
             .chain(self.acting_keys())
+            .chain(self.grid_keys())
             .filter_map(|(key, value)| Some((key, value?)))
             .collect()
     }
@@ -94,6 +80,18 @@ impl Scenario {
                 };
                 vec![("target", Some(text(TARGET))), ("at", at.map(moment))]
             }
+        }
+    }
+
+    fn grid_keys(&self) -> Vec<Key> {
+        let worst = |term: &Term| if let Rule::Max(_) = term.rule { 0 } else { 4 };
+        let reference = Vec::from_iter(self.query.terms.iter().map(worst));
+        let reference = ("reference", self.grid.map(|_| format!("{reference:?}")));
+        let merits = "contribution() as gain, crowding() as room, compromise() as far";
+        match self.decision {
+            Some(Decision::Within(margin)) => vec![("within", Some(text(margin)))],
+            Some(Decision::Merits) => vec![reference, ("select", Some(text(merits)))],
+            None => vec![reference],
         }
     }
 

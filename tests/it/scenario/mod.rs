@@ -175,6 +175,8 @@ pub struct Scenario {
     pub format: Format,
     /// For `measure`: each preference's values are from 0 to 4, in steps of one over this.
     pub grid: Option<i64>,
+    /// With this, a job on a `grid` is a `skyline`, and not a `measure`.
+    pub decision: Option<Decision>,
     /// Whether the last column comes from a table.
     pub looks_up: bool,
     /// Whether the rows are Debezium's events.
@@ -183,6 +185,14 @@ pub struct Scenario {
     pub style: Style,
     /// One of the block sizes to try, in bytes.
     pub block_size: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Decision {
+    /// `--within` this amount.
+    Within(f64),
+    /// `--select` of `contribution()`, `crowding()` and `compromise()`.
+    Merits,
 }
 
 /// The kinds of job that have a property test each.
@@ -278,6 +288,7 @@ pub fn scenarios(
             threshold: None,
             looks_up: false,
             grid: None,
+            decision: None,
             has_envelopes: false,
             aggregate: None,
             as_is: block_size % 5 == 0

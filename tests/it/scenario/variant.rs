@@ -5,7 +5,9 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::acting::level;
-use super::{Acting, Classes, Expr, Feed, Format, Goal, Retraction, Rule, Scenario, Style, Window};
+use super::{
+    Acting, Classes, Decision, Expr, Feed, Format, Goal, Retraction, Rule, Scenario, Style, Window,
+};
 use crate::oracle::order::present;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,6 +18,8 @@ pub enum Variant {
     Renewed,
     LookedUp,
     Measured,
+    /// Like `Measured`, but a skyline with a [`Decision`].
+    Deciding,
     /// A database's changes, some of which are deletes.
     Changes,
 }
@@ -42,13 +46,20 @@ pub fn varied(
             Variant::Aggregated => scenario.aggregate(["sum", "worst"][draws[0] % 2]),
             Variant::LookedUp => (scenario.looks_up, scenario.style) = (true, Style::Plain),
             Variant::Changes => scenario.change(&draws),
-            Variant::Measured => {
+            Variant::Measured | Variant::Deciding => {
                 match draws[1] % 6 {
                     0 => scenario.change(&draws),
                     1 => scenario.looks_up = true,
                     _ => {}
                 }
-                scenario.measure(&draws)
+                scenario.measure(&draws);
+                if variant == Variant::Deciding {
+                    scenario.acting.feed = Feed::Changes;
+                    scenario.decision = Some(match draws[2] % 10 {
+                        draw @ ..6 => Decision::Within([0.0, 0.1, 0.25, 0.5, 1.0, 1.5][draw]),
+                        _ => Decision::Merits,
+                    });
+                }
             }
             Variant::Renewed => {
                 scenario.renew(&draws);

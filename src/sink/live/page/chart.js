@@ -1,9 +1,10 @@
 // Lays the chart out as one panel, or one for each of the largest keys, and draws it.
 
 import { drawAxes, drawLabels, drawTitles } from "./axes.js";
+import { palette } from "./colours.js";
 import { byId, clipped, element, fill, grouped, input, shape, themed } from "./dom.js";
-import { paintPanel, palette } from "./marks.js";
-import { endsOf, keyOf, oddsOf, rangeShares, scaleOf, shareOf, state, valueOf, wholeSize } from "./state.js";
+import { paintPanel } from "./marks.js";
+import { keyOf, namesOf, oddsOf, pinnedRows, rangeShares, scaleOf, shareOf, state, valueOf, wholeSize } from "./state.js";
 
 /** @typedef {import("./marks.js").Panel} Panel */
 /** @typedef {import("./state.js").Row} Row */
@@ -19,7 +20,7 @@ export const hasManyKeys = () => state.key === null && state.scene.keys.length >
 /** @type {(width: number, height: number) => Panel[]} */
 const layOut = (width, height) => {
   const flat = input("view").value === "scatter", { keys } = state.scene;
-  const axes = flat ? ["x", "y"].map((id) => Number(input(id).value)) : state.scene.axes.map((_, axis) => axis);
+  const axes = flat ? ["x", "y"].map((id) => namesOf(state.scene.axes).indexOf(input(id).value)) : state.scene.axes.map((_, axis) => axis);
   const fitting = Math.max(1, Math.min(flat ? 3 : 2, Math.floor(width / (flat ? 260 : 110 + 85 * axes.length))));
   const isSplit = hasManyKeys() && input("multiples").checked, count = isSplit ? Math.min(keys.length, 2 * fitting) : 1;
   const columns = count <= Math.min(fitting, 2) ? count : Math.ceil(count / 2), above = flat ? 22 : 8;
@@ -54,18 +55,12 @@ function drawLegend() {
     node.style.background = background;
     return node;
   };
-  const axis = Number(input("colour").value), colours = themed("layers").split(" "), { panels } = chart;
-  const depth = Math.max(1, ...state.result.map((row) => row.layer));
-  const layerName = (/** @type {number} */ layer) => (state.scene.goal === "likely" ? "result, sized by chance" : depth === 1 ? "result" : layer === colours.length && depth > layer ? `layers ${layer} to ${depth}` : `layer ${layer}`);
+  const { panels } = chart;
   /** @type {(Node | string)[][]} */
-  let entries = colours.slice(0, depth).map((colour, index) => [swatch(colour), layerName(index + 1)]);
-  const [low, high] = axis < 0 ? [] : endsOf(state.result, axis);
-  if (low) {
-    entries = [[`${clipped(state.scene.axes[axis].name, 40)}: ${low}`, swatch(`linear-gradient(90deg, ${themed("ramp").split(" ")})`, "ramp"), high]];
-  }
+  const entries = palette().legend.map((entry) => [entry.before || "", swatch(entry.swatch, entry.before ? "ramp" : ""), entry.after]);
   if (state.picks.size && (panels[0].key !== null || !hasManyKeys())) entries.push([swatch(themed("pick")), "picks"]);
   if (members().group) entries.push([swatch("none", "ring"), "the chosen group"]);
-  if (panels.some((panel) => panel.others.length)) entries.push([swatch(themed("other")), "sample of the other rows"]);
+  if (panels.some((panel) => panel.others.length)) entries.push([swatch(themed("other")), state.scene.whatIf ? "the other rows" : "sample of the other rows"]);
   fill("legend", entries.map((entry) => element("span", entry)));
 
   const drawn = panels.reduce((sum, panel) => sum + panel.result.length, 0), passing = panels.reduce((sum, panel) => sum + panel.passing, 0);
@@ -81,7 +76,7 @@ function drawLegend() {
 export function drawChart() {
   const { clientWidth: width, clientHeight: height } = byId("chart");
   const canvas = Object.assign(/** @type {HTMLCanvasElement} */ (byId("marks")), { width: width * devicePixelRatio, height: height * devicePixelRatio });
-  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d")), colourOf = palette();
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d")), colourOf = palette().of;
   context.scale(devicePixelRatio, devicePixelRatio);
   byId("axes").replaceChildren();
   const under = shape(byId("axes"), "g", {});
@@ -131,6 +126,7 @@ export function drawHighlights() {
   };
   svg.replaceChildren();
   members().rows.forEach((row) => mark(row, "member", 7));
+  pinnedRows().forEach((row) => (state.key === null || keyOf(row) === state.key) && mark(row, "pinned", 7));
   state.winners.forEach((row) => mark(row, "winner", 7));
   mark(state.chosen, "chosen", 7);
   mark(pointed, "pointed", 8);

@@ -1,8 +1,9 @@
 // The key picker, the weights, the ranges and the chart's menus.
 
 import { hasManyKeys } from "./chart.js";
+import { colourOptions } from "./colours.js";
 import { button, byId, clipped, element, fill, grouped, input, offer } from "./dom.js";
-import { canPick, choose, endsOf, isFiltered, isInRange, pointAt, rangeShares, setRange, showKey, state, wholeSize } from "./state.js";
+import { canPick, choose, endsOf, isFiltered, isInRange, namesOf, pointAt, rangeShares, setRange, showKey, state, unitOf, valueAt, wholeSize } from "./state.js";
 
 /** The most keys that are listed at once. */
 const LISTED_KEYS = 200;
@@ -15,20 +16,37 @@ const slider = (label, most, step, value) => {
 };
 
 /**
- * Makes the controls for a job's preferences, and forgets what was chosen for another job.
+ * Fills the chart's menus, and keeps what is chosen in them.
  * @returns {void}
  */
-export function resetControls() {
-  const { axes, goal, pick, weights } = state.scene;
-  Object.assign(state, { key: null, chosen: null, pointed: null, logs: [], ranges: axes.map(() => null), weights: axes.map((_, axis) => (weights.length ? weights[axis] : 1)) });
-  const names = axes.map(({ name }, axis) => [String(axis), clipped(name, 40)]);
-  input("view").value = axes.length === 2 ? "scatter" : "parallel";
-  input("pick").value = String(pick || 3);
-  input("filter").value = "";
-  offer("x", names, "0");
-  offer("y", names, String(Math.min(1, axes.length - 1)));
-  offer("colour", [["-1", goal === "skyline" ? "plain" : "layer"], ...names], axes.length > 2 && goal === "skyline" ? "0" : "-1");
+export function offerMenus() {
+  const names = namesOf(state.scene.axes).map((name) => [name, clipped(name, 40)]), colours = colourOptions(), colour = input("colour").value;
+  ["x", "y"].forEach((id) => offer(id, names, input(id).value));
+  offer("colour", colours, colours.some(([value]) => value === colour) ? colour : "layer");
+}
 
+/**
+ * The box in which one end of a range is typed.
+ * @type {(label: string, axis: number, end: number) => HTMLInputElement}
+ */
+const endBox = (label, axis, end) => {
+  const box = Object.assign(document.createElement("input"), { type: "number", step: "any", placeholder: end ? "to" : "from" });
+  box.setAttribute("aria-label", label);
+  box.oninput = () => {
+    const ends = [...(state.ranges[axis] || [-Infinity, Infinity])], { size } = unitOf(axis) || { size: 1 };
+    ends[end] = box.value === "" ? (end ? Infinity : -Infinity) : size === 1 ? box.valueAsNumber : Number((box.valueAsNumber * size).toPrecision(15));
+    setRange(axis, ends);
+    state.update("marks");
+  };
+  return box;
+};
+
+/**
+ * Makes the sliders and the boxes of each preference.
+ * @returns {void}
+ */
+export function makeControls() {
+  const { axes } = state.scene;
   fill("weights", axes.map(({ name }, axis) => {
     const weight = element("small", `× ${state.weights[axis]}`), control = slider(`Weight of ${name}`, Math.max(5, ...state.weights), 0.1, state.weights[axis]);
     control.oninput = () => {
@@ -39,19 +57,22 @@ export function resetControls() {
   }));
   fill("ranges", axes.map(({ name }, axis) => {
     const ends = [slider(`Least ${name}`, 100, 1, 0), slider(`Greatest ${name}`, 100, 1, 100)];
-    ends.forEach((end) => (end.oninput = () => {
-      setRange(axis, ends.map(({ value }) => Number(value) / 100));
+    ends.forEach((control, end) => (control.oninput = () => {
+      const range = [...(state.ranges[axis] || [-Infinity, Infinity])];
+      range[end] = valueAt(axis, Number(control.value) / 100, end);
+      setRange(axis, range.sort((a, b) => a - b));
       state.update("marks");
     }));
+    const boxes = element("div", [endBox(`${name} from`, axis, 0), endBox(`${name} to`, axis, 1), element("small", "")], "ends");
     const log = Object.assign(document.createElement("input"), { type: "checkbox" });
     log.setAttribute("aria-label", `Logarithmic ${name}`);
     log.onchange = () => {
-      log.dataset.set = "true";
+      state.chosenLogs.set(namesOf(axes)[axis], log.checked);
       state.logs[axis] = log.checked;
       state.update("marks");
     };
     const logSwitch = element("small", [element("label", [log, " log"])]);
-    return element("div", [element("div", [element("span", name), logSwitch], "pair"), element("div", ends, "range"), element("small", "", "span")]);
+    return element("div", [element("div", [element("span", name), logSwitch], "pair"), element("div", ends, "range"), boxes, element("small", "", "span")]);
   }));
 }
 
@@ -62,7 +83,8 @@ export function resetControls() {
 export function followLogs() {
   byId("ranges").querySelectorAll("input[type=checkbox]").forEach((node, axis) => {
     const box = /** @type {HTMLInputElement} */ (node);
-    if (!box.dataset.set) box.checked = state.logs[axis] = state.logs[axis] || state.scene.axes[axis].log;
+    const chosen = state.chosenLogs.get(namesOf(state.scene.axes)[axis]);
+    box.checked = state.logs[axis] = chosen === undefined ? state.logs[axis] || state.scene.axes[axis].log : chosen;
     /** @type {HTMLElement} */ (box.closest("small")).hidden = !state.scene.frame[0][axis][1];
   });
 }
@@ -91,6 +113,14 @@ export function drawRanges() {
       /** @type {HTMLInputElement} */ (track.children[end]).value = String(100 * share);
       track.style.setProperty(end ? "--to" : "--from", `${100 * share}%`);
     });
+    const boxes = /** @type {HTMLElement} */ (node.querySelector(".ends")), unit = unitOf(axis);
+    boxes.hidden = !unit;
+    boxes.children[2].textContent = unit && unit.name;
+    (state.ranges[axis] || [-Infinity, Infinity]).forEach((value, end) => {
+      const box = /** @type {HTMLInputElement} */ (boxes.children[end]), amount = unit && Number.isFinite(value) ? Number((value / unit.size).toPrecision(15)) : NaN;
+      // What is being typed, such as `1.0`, stays as it is.
+      if (!Object.is(box.valueAsNumber, amount)) box.value = Number.isNaN(amount) ? "" : String(amount);
+    });
     const ends = endsOf(state.result.filter((row) => isInRange(row, axis)), axis);
     /** @type {Element} */ (node.querySelector(".span")).textContent = [...new Set(ends)].join(" to ") || "no row";
   });
@@ -98,13 +128,14 @@ export function drawRanges() {
 
 /** @returns {void} */
 export function drawPickList() {
-  byId("picks-section").hidden = !canPick();
+  byId("picks-section").hidden = /** @type {HTMLElement} */ (byId("rank").parentElement).hidden = !canPick();
   fill("picks", [...(hasManyKeys() ? [] : state.picks)].map(([row, pick]) => {
     const entry = button([element("span", String(pick), "badge"), element("span", row.name)], () => choose(row));
     return element("li", [Object.assign(entry, { onpointermove: () => pointAt(row), onpointerleave: () => pointAt(null) })]);
   }));
   const flags = `--pick ${Number(input("pick").value)}${state.weights.some((weight) => weight !== 1) ? ` --weights ${state.weights}` : ""}`;
-  const [before, after] = state.result.length < wholeSize() ? ["Of the rows shown; ", " picks from all."] : ["As with ", "."];
+  const among = isFiltered() ? "Of the rows that pass the ranges and the filter; " : state.result.length < wholeSize() && "Of the rows shown; ";
+  const [before, after] = among ? [among, " picks from all."] : ["As with ", "."];
   const note = [`The best compromise${hasManyKeys() ? " of each key" : ""}, then the rows most unlike it. ${before}`, element("code", flags), after];
   fill("picks-note", state.picks.size ? note : []);
 }

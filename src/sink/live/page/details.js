@@ -3,7 +3,8 @@
 import { hasManyKeys, members } from "./chart.js";
 import { button, byId, clipped, counted, element, fill, grouped } from "./dom.js";
 import { leads, scaledCosts } from "./picks.js";
-import { brief, choose, keyOf, oddsOf, state, valueOf } from "./state.js";
+import { togglePin } from "./pins.js";
+import { brief, choose, keyOf, oddsOf, pinOf, state, valueOf } from "./state.js";
 
 /** @typedef {import("./state.js").Row} Row */
 
@@ -47,7 +48,7 @@ const explain = (row) => {
   const need = ways.length ? `To reach the front, it needs${isThinned ? " at least" : ""}${ways.length > 1 ? " one of" : ""}:` : "";
   const count = `${isThinned ? "at least " : ""}${counted(winners.length, "row")} of the result`;
   return [
-    element("p", `${row.layer && goal === "layers" ? `In layer ${row.layer}: beaten` : "Beaten"} by ${count}${winners.length > NEAREST_WINNERS ? ". The nearest" : ""}:`),
+    element("p", `${row.layer && goal === "layers" ? `In layer ${row.layer}: beaten` : row.layer && goal === "near" ? "Near the front, but beaten" : "Beaten"} by ${count}${winners.length > NEAREST_WINNERS ? ". The nearest" : ""}:`),
     element("ol", reasons),
     element("p", [need, ...ways.map((way) => element("small", way))]),
   ];
@@ -60,6 +61,7 @@ export function drawDetails() {
   const hint = chosen ? [] : [element("p", "Click a row to see it here. A grey one shows what beats it.", "note")];
   state.winners = [];
   byId("name").textContent = row ? clipped(row.name, 200) : "Row";
+  Object.assign(byId("pin"), { hidden: !row, textContent: row && state.pins.includes(pinOf(row)) ? "Unpin" : "Pin", onclick: () => togglePin(row) });
   fill("why", [...(row ? explain(row) : []), ...hint]);
   if (!chosen) state.winners = [];
   const pairs = !row ? [] : [

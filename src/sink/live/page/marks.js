@@ -1,7 +1,7 @@
 // Paints the rows of a panel on the canvas, which takes many thousands in its stride.
 
-import { input, themed } from "./dom.js";
-import { isFiltered, isPareto, scaleOf, shareOf, state } from "./state.js";
+import { themed } from "./dom.js";
+import { isFiltered, isPareto, shareOf, state } from "./state.js";
 
 /**
  * @typedef {import("./state.js").Row} Row
@@ -10,23 +10,6 @@ import { isFiltered, isPareto, scaleOf, shareOf, state } from "./state.js";
  *   scales: import("./state.js").Scale[], across: (place: number) => number, path: (row: Row) => number[],
  *   result: Row[], others: Row[], dimmed: Row[], passing: number}} Panel
  */
-
-/**
- * The colour of each row of the result.
- * @returns {(row: Row) => string}
- */
-export function palette() {
-  const axis = Number(input("colour").value), layers = themed("layers").split(" ");
-  if (axis < 0) return (row) => layers[Math.min(row.layer, layers.length) - 1];
-  const stops = themed("ramp").split(" ").map((colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16)));
-  const shades = Array.from({ length: 41 }, (_, shade) => {
-    const at = (shade / 40) * (stops.length - 1), from = stops[Math.floor(at)], to = stops[Math.ceil(at)];
-    return `rgb(${from.map((part, index) => Math.round(part + (to[index] - part) * (at % 1)))})`;
-  });
-  const scale = scaleOf(axis), shares = state.result.map((row) => shareOf(scale, row.at[axis]));
-  const low = Math.min(...shares), span = Math.max(...shares) - low || 1;
-  return (row) => shades[Math.round((40 * (shareOf(scale, row.at[axis]) - low)) / span)];
-}
 
 /**
  * The edge of the region that a layer dominates, with that region tinted for the first.
@@ -83,7 +66,7 @@ export const paintPanel = (context, panel, colourOf) => {
   paint(panel.dimmed, () => grey, flat ? 0.3 : 0.14, flat ? Math.min(radius, 70 / Math.sqrt(panel.dimmed.length)) : 1);
   const isOneFront = result.every((row) => row.key === result[0].key), { axes } = state.scene;
   if (flat && isOneFront && result.every((row) => row.probability === undefined) && isPareto() && !isFiltered() && axes.length === 2 && panel.axes[0] !== panel.axes[1] && axes.every(({ better }) => typeof better === "string")) {
-    themed("layers").split(" ").forEach((colour, index) => paintStaircase(context, panel, index + 1, colour));
+    themed("layers").split(" ").slice(0, state.scene.goal === "near" ? 1 : undefined).forEach((colour, index) => paintStaircase(context, panel, index + 1, colour));
   }
   paint(result, colourOf, flat ? Math.min(1, Math.max(0.6, 30 / crowd)) : Math.min(0.85, 8 / crowd), flat ? radius : crowd > 12 ? 1 : 1.5);
 };

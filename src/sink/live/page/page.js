@@ -1,13 +1,16 @@
 // Follows the job's event stream, or shows the result saved in the file, and keeps the parts in step.
 
+import { applyView, applyWays, currentView, viewInAddress, writeAddress } from "./address.js";
 import { drawChart, drawHighlights, drawPicks } from "./chart.js";
-import { drawKeys, drawPickList, drawRanges, followLogs, listenToControls, resetControls } from "./controls.js";
+import { drawKeys, drawPickList, drawRanges, followLogs, listenToControls, makeControls, offerMenus } from "./controls.js";
 import { drawChanges, drawDetails } from "./details.js";
 import { byId, element, fill, grouped } from "./dom.js";
+import { drawPins } from "./pins.js";
 import { listenToChart } from "./pointer.js";
 import { drawQueries, listenToQueries, wantedQuery } from "./queries.js";
-import { filterRows, keyOf, pickRows, selectRows, state, thousands } from "./state.js";
+import { filterRows, pickRows, pinOf, rowOfPin, selectRows, state, thousands } from "./state.js";
 import { drawTable, listRows, listenToTable, turnToChosen } from "./table.js";
+import { drawWhatIf, sceneIf } from "./whatif.js";
 
 /**
  * @typedef {{status: string, read: number, rate?: number | null, watermark?: string | null, lag?: number | null,
@@ -54,10 +57,11 @@ function drawFacts() {
  * @type {[() => void, string][]}
  */
 const STEPS = [
-  [selectRows, "rows"], [drawKeys, "rows"], [drawChanges, "rows"], [drawFacts, "rows"], [filterRows, "rows marks"], [pickRows, "rows picks"],
-  [drawRanges, "rows marks"], [drawChart, "rows marks"], [drawPicks, "rows marks picks"], [drawPickList, "rows picks"],
+  [selectRows, "rows"], [drawKeys, "rows"], [drawChanges, "rows"], [drawFacts, "rows"], [filterRows, "rows marks"], [pickRows, "rows marks picks"],
+  [drawRanges, "rows marks"], [drawChart, "rows marks"], [drawPicks, "rows marks picks"], [drawPickList, "rows marks picks"],
   [listRows, "rows marks picks table"], [turnToChosen, "chosen"], [drawTable, "rows marks picks table chosen"],
-  [drawDetails, "rows picks chosen"], [drawHighlights, "rows marks picks chosen pointed"],
+  [drawDetails, "rows marks picks chosen pins"], [drawPins, "rows pins"], [drawHighlights, "rows marks picks chosen pointed pins"],
+  [writeAddress, "rows marks picks table pins"],
 ];
 
 /** @type {Set<string>} */
@@ -75,15 +79,22 @@ state.update = (stage) => {
   due.add(stage);
 };
 
-/** @type {(scene: Scene) => void} */
-const showScene = (scene) => {
-  const signature = (/** @type {Scene} */ { title, by, goal, pick, weights }) => JSON.stringify([title, by, goal, pick, weights]);
-  const isNewJob = signature(scene) !== signature(state.scene);
+/**
+ * Shows what the job has sent. With a `view`, all the reader's choices are set anew from it.
+ * @type {(view: URLSearchParams | null) => void}
+ */
+const showView = (view) => {
   // Rows are new objects in each scene.
-  const [chosen, pointed] = [state.chosen, state.pointed].map((old) =>
-    (old && scene.rows.find((row) => row.n === old.n && row.id === old.id && (row.key === null ? "" : scene.keys[row.key].name) === keyOf(old))) || null);
-  Object.assign(state, { scene, chosen, pointed });
-  if (isNewJob) resetControls();
+  const pins = [state.chosen, state.pointed].map((row) => row && pinOf(row));
+  if (view) applyWays(view);
+  const scene = (state.scene = sceneIf());
+  [state.chosen, state.pointed] = pins.map((pin) => (pin === null ? null : rowOfPin(pin)));
+  offerMenus();
+  if (view) {
+    applyView(view);
+    makeControls();
+    drawWhatIf(() => showView(currentView()));
+  }
   followLogs();
   document.title = byId("title").textContent = scene.title;
   byId("main").hidden = false;
@@ -91,6 +102,18 @@ const showScene = (scene) => {
   if (scene.curve) byId("curve").setAttribute("src", `data:image/svg+xml,${encodeURIComponent(scene.curve)}`);
   due.add("rows");
   drawDue();
+};
+
+/** @type {(scene: Scene) => void} */
+const showScene = (scene) => {
+  const signature = (/** @type {Scene} */ { title, by, goal, pick, weights }) => JSON.stringify([title, by, goal, pick, weights]);
+  const before = state.sent, kept = before.rows && currentView();
+  state.sent = scene;
+  if (!kept) return showView(viewInAddress());
+  if (signature(scene) === signature(before)) return showView(scene.whatIf || before.whatIf ? kept : null);
+  // What was chosen for another job or query does not apply.
+  Object.assign(state, { chosen: null, pointed: null });
+  return showView(new URLSearchParams());
 };
 
 /** @returns {void} */
@@ -130,6 +153,7 @@ listenToChart();
 listenToControls();
 listenToTable();
 listenToQueries(listen);
+addEventListener("hashchange", () => state.sent.rows && showView(viewInAddress()));
 new ResizeObserver(() => state.update("marks")).observe(byId("chart"));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => state.update("marks"));
 if (byId("saved")) {

@@ -1,4 +1,4 @@
-// The rows that `--pick` gives, and the rows that beat a row.
+// The rows that `--pick` gives, their ranking by the weights, and the rows that beat a row.
 
 /** @typedef {{costs: (number | null)[]}} Costed */
 
@@ -55,6 +55,21 @@ export function pickFrom(rows, weights, count) {
     merits = nearest;
   }
   return picks;
+}
+
+/**
+ * The rows from the nearest to the ideal to the farthest, as `--sort 'compromise()'` orders them.
+ * @template {Costed} R
+ * @param {R[]} rows in input order
+ * @param {number[]} weights
+ * @returns {R[]}
+ */
+export function rankByWeights(rows, weights) {
+  const scaled = scaledCosts(rows, weights), width = weights.length;
+  const ranked = rows.map((row, index) => ({ row, index, far: scaled.subarray(index * width, (index + 1) * width).reduce((sum, cost) => sum + cost ** 2, 0) }));
+  let least = -Infinity;
+  for (const entry of ranked.sort((a, b) => a.far - b.far)) entry.far = least = entry.far > least * (1 + TIE) ? entry.far : least;
+  return ranked.sort((a, b) => a.far - b.far || a.index - b.index).map(({ row }) => row);
 }
 
 /**

@@ -2,7 +2,7 @@
 
 import { chart } from "./chart.js";
 import { byId } from "./dom.js";
-import { choose, pointAt, setRange, state } from "./state.js";
+import { choose, pointAt, setRange, state, valueAt } from "./state.js";
 
 /** @typedef {{x: number, y: number, panel: import("./marks.js").Panel | undefined}} Spot */
 
@@ -67,7 +67,8 @@ export function listenToChart() {
     isDragging = isDragging || Math.hypot(spot.x - from.x, spot.y - from.y) > DRAG;
     const { left, top, right, bottom, flat, axes } = from.panel;
     for (const place of isDragging ? brushedAt(from) : []) {
-      setRange(axes[place], [from, spot].map(({ x, y }) => (flat && place === 0 ? (x - left) / (right - left) : (bottom - y) / (bottom - top))));
+      const shares = [from, spot].map(({ x, y }) => (flat && place === 0 ? (x - left) / (right - left) : (bottom - y) / (bottom - top)));
+      setRange(axes[place], shares.sort((a, b) => a - b).map((share, end) => valueAt(axes[place], share, end)));
       state.pointed = null;
       state.update("marks");
     }

@@ -1,11 +1,11 @@
 // What the job has sent, what the reader has chosen, and the rows that follow from both.
 
 import { clipped, input } from "./dom.js";
-import { pickFrom } from "./picks.js";
+import { pickFrom, rankByWeights } from "./picks.js";
 
 /**
  * @typedef {{name: string, operand: number, better: "lower" | "higher" | {near: number[]}, classes: string[] | null,
- *   stepped: boolean, bounded: boolean, time: boolean, log: boolean}} Axis
+ *   stepped: boolean, bounded: boolean, time: boolean, scaled: boolean, log: boolean}} Axis
  * @typedef {{low: number, high: number, knee: number | null, ticks: [number, string][], missing: number}} Scale
  * @typedef {[Scale, Scale | null][][]} Frame
  * @typedef {{id: string, name: string, n: string, key: number | null, layer: number, spare: number, at: (number | null)[],
@@ -14,15 +14,29 @@ import { pickFrom } from "./picks.js";
  * @typedef {{title: string, curve?: string | null, by: string | null, goal: string, fields: string[], columns: string[], axes: Axis[], dimensions: number[][],
  *   total: number, totalKeys: number, keys: {name: string, rows: number}[], frame: Frame, keyFrames: Frame[], pick: number | null,
  *   weights: number[], groups: Group[], counts: [string, string][], changes: {at: string, key: string, kind: string, text: string}[],
- *   rows: Row[]}} Scene
- * @typedef {"rows" | "picks" | "marks" | "chosen" | "pointed" | "table"} Stage
+ *   entities: boolean, whatIf: WhatIf | null, rows: Row[]}} Scene
+ * @typedef {{command: {before: string, after: string}, preferences: {texts: string[], reversible: boolean, ranks: (number | null)[]}[],
+ *   columns: {axis: Axis, term: string, at: (number | null)[], ranks: (number | null)[], scales: [Scale, Scale | null]}[]}} WhatIf
+ * How a preference is used. "on" is for one that is neither a bare `min` nor a bare `max`.
+ * @typedef {"min" | "max" | "on" | "off"} Way
+ * @typedef {"rows" | "picks" | "marks" | "chosen" | "pointed" | "table" | "pins"} Stage
  */
 
+export const MOST_PINS = 3;
+
 export const state = {
+  /** The scene that the job has sent, and the one on show. They differ once the reader has changed a preference. */
+  sent: /** @type {Scene} */ ({}),
   scene: /** @type {Scene} */ ({}),
+  /** The ways that the reader has chosen, by the preference's name. */
+  ways: /** @type {Map<string, Way>} */ (new Map()),
+  /** The pinned rows, as `pinOf` names them. */
+  pins: /** @type {string[]} */ ([]),
   /** The name of the key on show, or null for all. */
   key: /** @type {string | null} */ (null),
+  /** Whether each axis is logarithmic, and what the reader has said about that, by the axis's name. */
   logs: /** @type {boolean[]} */ ([]),
+  chosenLogs: /** @type {Map<string, boolean>} */ (new Map()),
   weights: /** @type {number[]} */ ([]),
   /** For each axis, the values that are let through. */
   ranges: /** @type {(number[] | null)[]} */ ([]),
@@ -37,6 +51,8 @@ export const state = {
   others: /** @type {Row[]} */ ([]),
   passing: /** @type {Set<Row>} */ (new Set()),
   picks: /** @type {Map<Row, number>} */ (new Map()),
+  /** The ranks by the weights, if the reader wants them. */
+  ranks: /** @type {Map<Row, number>} */ (new Map()),
   /** The nearest rows that beat the chosen one. */
   winners: /** @type {Row[]} */ ([]),
   /** Draws again what depends on a stage. */
@@ -47,6 +63,42 @@ export const keyOf = (/** @type {Row} */ row) => (row.key === null ? "" : state.
 export const isPareto = () => state.scene.dimensions.every((axes) => axes.length === 1);
 export const canPick = () => isPareto() && ["skyline", "layers"].includes(state.scene.goal);
 export const isFiltered = () => state.ranges.some(Boolean) || input("filter").value.trim() !== "";
+
+/** A name for each axis. Where two axes have the same one, the later is numbered. */
+export const namesOf = (/** @type {Axis[]} */ axes) => axes.map(({ name }, axis) => {
+  const earlier = axes.slice(0, axis).filter((other) => other.name === name).length;
+  return earlier ? `${name} (${earlier + 1})` : name;
+});
+
+export const usualWeight = (/** @type {number} */ axis) => (state.scene.weights.length ? state.scene.weights[axis] : 1);
+
+/** How the page's menus and boxes start, by id. */
+export const usualMenus = () => {
+  const { axes, goal, pick } = state.scene, names = namesOf(axes);
+  const colour = axes.length > 2 && goal === "skyline" ? `along.${names[0]}` : "layer";
+  return { view: axes.length === 2 ? "scatter" : "parallel", x: names[0], y: names[1] || names[0], colour, pick: String(pick || 3), filter: "" };
+};
+
+/** A text that names a row in every scene of its job. An entity's row number changes, so its id is used. */
+export const pinOf = (/** @type {Row} */ row) => `${state.scene.entities ? row.id : row.n}${state.scene.by === null ? "" : `.${keyOf(row)}`}`;
+export const rowOfPin = (/** @type {string} */ pin) => state.scene.rows.find((row) => pin.startsWith(state.scene.entities ? row.id : row.n) && pinOf(row) === pin) || null;
+export const pinnedRows = () => state.pins.flatMap((pin) => rowOfPin(pin) || []);
+
+/**
+ * The unit in which amounts on an axis are typed and shown, with its size in the axis's coordinates. Sizes and
+ * durations take it from a whole value, such as `8 GB`. There is none for times and classes.
+ * @type {(axis: number) => {name: string, size: number} | null}
+ */
+export const unitOf = (axis) => {
+  const { classes, operand, scaled, time } = state.scene.axes[axis];
+  if (classes || time) return null;
+  if (!scaled) return { name: "", size: 1 };
+  for (const { at, values } of state.scene.rows) {
+    const [, count, name] = /^([1-9]\d*) ?([a-zµμ]+)$/i.exec(values[operand] || "") || [];
+    if (name) return { name, size: Number((Number(at[axis]) / Number(count)).toPrecision(14)) };
+  }
+  return null;
+};
 
 /** The size of the whole result of the key on show. */
 export const wholeSize = () => (state.key === null ? state.scene.total : state.keyIndex < 0 ? 0 : state.scene.keys[state.keyIndex].rows);
@@ -91,13 +143,21 @@ export const scaleOf = (axis) => {
 export const shareOf = ({ low, high, knee, missing }, value) => (value === null ? missing : ((knee ? Math.asinh(value / knee) : value) - low) / (high - low));
 
 /**
- * Lets through what lies between two shares of an axis. Its very ends stay open.
- * @type {(axis: number, shares: number[]) => void}
+ * The value at a share of an axis, as the lower (0) or the upper (1) `end` of a range. It is rounded to a thousandth
+ * of the axis or finer. At its own end of the axis, the range stays open.
+ * @type {(axis: number, share: number, end: number) => number}
  */
-export const setRange = (axis, shares) => {
-  const { low, high, knee } = scaleOf(axis), from = Math.min(...shares), to = Math.max(...shares);
-  const value = (/** @type {number} */ share) => (knee ? knee * Math.sinh(low + share * (high - low)) : low + share * (high - low));
-  state.ranges[axis] = from <= 0 && to >= 1 ? null : [from <= 0 ? -Infinity : value(from), to >= 1 ? Infinity : value(to)];
+export const valueAt = (axis, share, end) => {
+  if (end ? share >= 1 : share <= 0) return end ? Infinity : -Infinity;
+  const { low, high, knee } = scaleOf(axis);
+  const value = (/** @type {number} */ at) => (knee ? knee * Math.sinh(low + at * (high - low)) : low + at * (high - low));
+  const step = 10 ** Math.floor(Math.log10(value(share + 0.001) - value(share)));
+  return step > 0 ? Number((Math.round(value(share) / step) * step).toPrecision(15)) : value(share);
+};
+
+/** @type {(axis: number, ends: number[]) => void} */
+export const setRange = (axis, ends) => {
+  state.ranges[axis] = ends.some(Number.isFinite) ? ends : null;
 };
 
 /** The shares of an axis at which its range ends. */
@@ -153,11 +213,12 @@ export function pickRows() {
   const fronts = new Map();
   for (const row of canPick() ? state.result : []) {
     const front = fronts.get(row.key) || [];
-    if (row.layer === 1) front.push(row);
+    if (row.layer === 1 && state.passing.has(row)) front.push(row);
     fronts.set(row.key, front);
   }
-  state.picks = new Map();
+  Object.assign(state, { picks: new Map(), ranks: new Map() });
   for (const front of fronts.values()) {
+    if (input("rank").checked) rankByWeights(front, state.weights).forEach((row, index) => state.ranks.set(row, index + 1));
     pickFrom(front, state.weights, Number(input("pick").value)).forEach((row, index) => state.picks.set(row, index + 1));
   }
 }

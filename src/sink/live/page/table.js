@@ -18,13 +18,16 @@ function tableColumns() {
   /** @type {Column[]} */
   const own = [];
   if (state.picks.size) own.push({ name: "pick", kind: "pick", text: (row) => String(state.picks.get(row) || "") });
+  if (state.ranks.size) own.push({ name: "rank", kind: "number", text: (row) => String(state.ranks.get(row) || "") });
   own.push({ name: "id", kind: "", text: (row) => row.id, shown: (row) => row.name });
   if (by !== null) own.push({ name: by, kind: "", text: keyOf });
   if (goal === "layers") own.push({ name: "layer", kind: "number", text: (row) => String(row.layer || "") });
+  if (goal === "near") own.push({ name: "skyline", kind: "", text: (row) => String(row.layer === 1) });
   if (goal === "likely") own.push({ name: "chance", kind: "number", text: (row) => String(row.chance || "") });
   fields.forEach((name, operand) => {
     const axis = axes.findIndex((other) => other.operand === operand), text = (/** @type {Row} */ row) => row.values[operand] || "";
     if (axis >= 0) own.push({ name, kind: axes[axis].classes ? "" : "number", text, shown: (row) => valueOf(row, axis), order: (row) => row.at[axis] });
+    else if (!columns.includes(name)) own.push({ name, kind: "extra", text });
   });
   const isRepeated = (/** @type {Column} */ column) =>
     own.some((other) => other.name === column.name && state.result.slice(0, 100).every((row) => [column.text(row).trim(), "(none)"].includes(other.text(row))));
@@ -35,12 +38,12 @@ function tableColumns() {
 }
 
 /**
- * Sorts numbers as numbers, with what is missing last. Picks lead until a column is chosen.
+ * Sorts numbers as numbers, with what is missing last. Until a column is chosen, the ranks give the order, or else the picks lead.
  * @type {(rows: Row[], column: Column | undefined) => Row[]}
  */
 const sortedRows = (rows, column) => {
   if (!column) {
-    const place = (/** @type {Row} */ row) => (state.picks.get(row) || 1e3) + 1e4 * (row.key === null || !row.layer ? 1e6 : row.key);
+    const place = (/** @type {Row} */ row) => ((state.ranks.size ? state.ranks : state.picks).get(row) || 1e5) + 1e6 * (row.key === null || !row.layer ? 1e6 : row.key);
     return rows.map((row) => ({ row, at: place(row) })).sort((a, b) => a.at - b.at).map(({ row }) => row);
   }
   const { text, shown = text } = column, { compare } = new Intl.Collator("en", { numeric: true });
@@ -117,6 +120,10 @@ export function listenToTable() {
   byId("filter").oninput = () => {
     table.first = 0;
     state.update("marks");
+  };
+  byId("rank").onchange = () => {
+    Object.assign(table, { sort: "", first: 0 });
+    state.update("picks");
   };
   byId("list-others").onchange = () => state.update("table");
   byId("rows").onkeydown = (event) => {
