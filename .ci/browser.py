@@ -223,17 +223,20 @@ def prefer(name: str, way: str) -> None:
     Select(find(f"[aria-label='Preference for {name}']")).select_by_value(way)
 
 
-def the_command_gives_the_same_front(query: str) -> None:
+def the_command_gives_the_same_front(query: str, *job: str) -> None:
+    """`job` is the rest of the command, if the page shows only the query."""
     shows("#command", query)
-    output = run(*shlex.split(texts("#command")[0])[1:], "--to", "jsonl")
+    words = shlex.split(texts("#command")[0])
+    output = run(*job, *words[0 if job else 1 :], "--to", "jsonl")
     wanted = sorted(json.loads(line)["id"] for line in output.splitlines())
     shows("#rows-note", f"{len(wanted)} row")
     assert sorted(row["id"] for row in download()) == wanted
 
 
 def preferences_are_changed_and_the_command_agrees() -> None:
-    job = ["skyline", offers(20_000), "-q", "price min, kg around 2", "--by", "shop", "--where", "brand != 'Zenith'"]
-    open_saved(*job, "--limit", "1")
+    (folder / "shops.csv").write_text("shop,city\ns0,Oslo\ns1,Bergen\n")
+    job = ["skyline", offers(20_000), "-q", "price min, kg around 2", "--where", "brand != 'Zenith'", "--limit", "1"]
+    open_saved(*job, "--lookup", f"{folder / 'shops.csv'} on shop", "--by", "shops.city")
     the_command_gives_the_same_front("'price min, kg around 2'")
     Select(find("#add")).select_by_value("max max ram")
     the_command_gives_the_same_front('kg around 2, "max ram" max')
@@ -242,19 +245,20 @@ def preferences_are_changed_and_the_command_agrees() -> None:
     the_command_gives_the_same_front('price max, kg around 2, "max ram" max, serial min')
     prefer("kg", "off")
     prefer("max ram", "min")
-    browser.execute_script("location.hash += '&rank=on'")
-    shows("#head", "rank")
+    find("#rank").click()
+    until(lambda: "rank=on" in browser.current_url, "the address lacks the ranking")
     browser.refresh()
     the_command_gives_the_same_front('price max, "max ram" min, serial min')
     screenshots("what-if")
     find("#undo").click()
     the_command_gives_the_same_front("'price min, kg around 2'")
 
-    open_saved("skyline", offers(300), "-q", "price min", "--select", "price, kg * 1000 as grams")
+    job = ["skyline", offers(300), "--where", "secret > 0"]
+    open_saved(*job, "-q", "price min", "--select", "price, kg * 1000 as grams")
     assert texts("#add option")[1:] == ["grams max", "grams min"]
-    assert not any(word in (folder / "page.html").read_text() for word in ["76543", "secret", "Acme"])
+    assert not any(word in (folder / "page.html").read_text() for word in ["76543", "secret", "Acme", folder.name])
     Select(find("#add")).select_by_value("min grams")
-    the_command_gives_the_same_front("price min, kg * 1000 min")
+    the_command_gives_the_same_front("price min, kg * 1000 min", *job)
     open_saved("skyline", offers(20_001), "-q", "price min")
     assert not find("#what-if-section").is_displayed()
 
@@ -291,9 +295,9 @@ def a_shopper_narrows_ranks_pins_and_shares_the_view() -> None:
 
     open_saved(*HOTELS)
     browser.get(f"{browser.current_url}#pin=1&pin=6&pin=999&range.price=x&weight.price=-&view=none&prefer.price=up")
-    shows("#pins .trade td", "gains price −140gives up distance +4")
-    shows("#pins .trade td", "gains distance −4gives up price +140")
-    lists("p6", "p1", "p11")
+    shows("#pins .trade td", "gains: price −140gives up: distance +4")
+    shows("#pins .trade td", "gains: distance −4gives up: price +140")
+    lists("p6", "p11", "p1")
 
 
 def keys_are_searched_and_the_largest_get_panels() -> None:

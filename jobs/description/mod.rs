@@ -2,6 +2,7 @@
 
 pub mod builder;
 pub(super) mod file;
+pub(super) mod given;
 pub mod job;
 pub mod options;
 pub(super) mod values;

@@ -7,11 +7,9 @@
 //!
 //! Queries are compared by structure, so one that is only mathematically equivalent may count as another job.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde::Serialize;
-use serde_json::Value;
-
+use crate::jobs::description::given::{Given, given};
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::{InputOptions, OutputOptions};
 use crate::jobs::setup::outputs::Destination;
@@ -27,9 +25,6 @@ use crate::sink::settings::OutputFormat;
 use crate::source::layout::Layout;
 use crate::source::transport::Source;
 
-/// Options by their flags' names, as text.
-pub type Given = BTreeMap<String, String>;
-
 /// The default of each option for which leaving it out is the same job as giving the default.
 const DEFAULTS: [(&str, &str); 7] = [
     ("band", "1"),
@@ -40,18 +35,6 @@ const DEFAULTS: [(&str, &str); 7] = [
     ("id", "id"),
     ("time-zone", "UTC"),
 ];
-
-/// The options of `group` that are set. Options that are `None`, false or an empty list are left out.
-pub fn given(group: impl Serialize) -> Given {
-    let Ok(Value::Object(options)) = serde_json::to_value(group) else { return Given::new() };
-    let text = |(name, value)| match value {
-        Value::Null | Value::Bool(false) => None,
-        Value::Array(values) if values.is_empty() => None,
-        Value::String(text) => Some((name, text.trim().to_owned())),
-        other => Some((name, other.to_string())),
-    };
-    options.into_iter().filter_map(text).collect()
-}
 
 /// The options on which the result depends. Checkpoints store these. A newly added option must have no entry unless it
 /// is set, or existing checkpoints would no longer match their jobs.

@@ -11,8 +11,8 @@ use std::sync::mpsc::channel;
 
 use serde_json::{Map, Value};
 
-use super::fingerprint::Given;
 use crate::checkpoint::store::unusable;
+use crate::jobs::description::given::Given;
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::Command;
 use crate::jobs::setup::settings::Settings;

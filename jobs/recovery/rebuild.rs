@@ -9,11 +9,12 @@
 
 use std::path::Path;
 
-use super::fingerprint::{Given, job_difference};
+use super::fingerprint::job_difference;
 use super::old_job::bequest;
 use crate::checkpoint::records::{Header, Records, StoredRows};
 use crate::checkpoint::state::{PartitionProgress, Progress};
 use crate::checkpoint::store::unusable;
+use crate::jobs::description::given::Given;
 use crate::jobs::description::job::Job;
 use crate::jobs::description::values::Rebuild;
 use crate::jobs::setup::history::can_read_again;

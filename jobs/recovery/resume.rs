@@ -1,11 +1,12 @@
 //! Adapts a checkpoint to the present run: to another number of processes, and to flags that the user has added to get
 //! past an error.
 
-use super::fingerprint::{Given, as_is, job_difference, list};
+use super::fingerprint::{as_is, job_difference, list};
 use crate::checkpoint::records::Header;
 use crate::checkpoint::state::{PartitionProgress, Progress, QueryProgress};
 use crate::doubts::verdict::Memory;
 use crate::doubts::verdict::SKIP_ADVICE;
+use crate::jobs::description::given::Given;
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::OnError;
 use crate::model::{AsIs, Error, ErrorKind, QueryId, parse_number, require};

@@ -4,11 +4,11 @@
 
 use std::sync::Arc;
 
+use crate::jobs::description::given::given;
 use crate::jobs::description::job::Job;
-use crate::jobs::recovery::fingerprint::given;
 use crate::jobs::setup::inputs;
 use crate::jobs::setup::reading::input_settings;
-use crate::model::{Error, require};
+use crate::model::{Error, inert, require};
 use crate::query::demand::Demand;
 use crate::query::expressions::field::{Field, Step};
 use crate::query::results::profile::Profile;
@@ -91,11 +91,16 @@ struct Census {
     all: Vec<Described>,
     rows: u64,
     decoding: Option<Decoding>,
+    /// The path of an object whose members look like records, in JSON.
+    keyed: Option<String>,
 }
 
 impl Census {
     fn add(&mut self, mut block: Block, given: &InputSettings, skips: bool) -> Result<(), Error> {
         let fields = fields_of(&block);
+        if let Layout::Json(layout) = &block.origin.layout {
+            self.keyed = layout.array.clone().filter(|path| path.ends_with('*'));
+        }
         let decoding = match &mut self.decoding {
             Some(decoding) if decoding.fields == fields => decoding,
             other => other.insert(Decoding::new(fields, given)),
@@ -159,7 +164,8 @@ impl Job {
             source.lifetime() != Lifetime::Endless,
             "`columns` reads to the end of its input, and this one has none; save a part of it to a file",
         )?;
-        let (schema, settings) = input_settings(&job, source.inputs())?;
+        let (schema, mut settings) = input_settings(&job, source.inputs())?;
+        Arc::make_mut(&mut settings.demand).is_exploring = true;
         let (settings, mut census) = (Arc::new(settings), Census::default());
         let reader =
             source.open(Reading::once(settings.clone()), Position::default(), Arc::default());
@@ -171,6 +177,12 @@ impl Job {
                 Delivery::Failure(error) => return Err(error),
                 _ => {}
             }
+        }
+        if let (1, None, Some(path)) = (census.rows, &settings.records, &census.keyed) {
+            let path = inert(path);
+            return Err(Error::usage(format!(
+                "this document seems to hold its rows as the values of an object; pass --records '{path}'"
+            )));
         }
         Ok((list(&census.all, census.rows, format, width), census.rows))
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 
+use crate::jobs::description::given::given;
 use crate::jobs::description::job::Job;
-use crate::jobs::recovery::fingerprint::given;
 use crate::jobs::setup::connecting;
 use crate::model::{Error, Ranked, Score, require};
 use crate::sink::compared::{Compared, Findings};

@@ -14,9 +14,9 @@ use std::time::Instant;
 
 use super::compare::compare;
 use super::feeder::NEXT_PUSH;
+use crate::jobs::description::given::given;
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::Command;
-use crate::jobs::recovery::fingerprint::given;
 use crate::jobs::setup::settings::Settings;
 use crate::model::{Datum, Error, ErrorKind, Interrupt, Numbering, Place, quoted, require};
 use crate::runtime::control::Control;

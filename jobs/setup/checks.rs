@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use crate::jobs::description::given::given;
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::{Command, OWN_FLAGS, OnError};
 use crate::jobs::description::values::positive;
-use crate::jobs::recovery::fingerprint::given;
 use crate::jobs::running::compare;
 use crate::model::{Error, require};
 use crate::query::scoring::preference::Missing;

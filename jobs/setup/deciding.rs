@@ -39,7 +39,7 @@ pub fn check(
     let refusal = refusal_of_within(job, destination)
         .or_else(|| refusal_of_merits(job, schema, destination))
         .map(str::to_owned)
-        .or_else(|| refusal_of_measure(job, context, lifetime));
+        .or_else(|| refusal_of_measure(job, schema, context, lifetime));
     refusal.map_or(Ok(()), |refusal| Err(Error::usage(refusal)))
 }
 
@@ -87,7 +87,12 @@ fn refusal_of_merits(
     })
 }
 
-fn refusal_of_measure(job: &Job, context: &Context, lifetime: Lifetime) -> Option<String> {
+fn refusal_of_measure(
+    job: &Job,
+    schema: &Schema,
+    context: &Context,
+    lifetime: Lifetime,
+) -> Option<String> {
     if context.measuring != Measuring::InWriter {
         return None;
     }
@@ -97,6 +102,13 @@ fn refusal_of_measure(job: &Job, context: &Context, lifetime: Lifetime) -> Optio
         (None, Some(true)) => ("--normalize", "leave it out, and give --reference"),
         _ => ("choosing a reference", give_reference),
     };
+    let time = &job.time;
+    let forgets_rows =
+        time.window.is_some() || time.window_rows.is_some() || schema.latest_by.is_some();
+    if job.result.along.is_some() && forgets_rows {
+        let advice = "--along needs every row up to each value, and a window or --latest-by drops rows; to follow the live rows, leave --along out and use --emit changes";
+        return Some(advice.to_owned());
+    }
     let has_no_end = lifetime == Lifetime::Endless || context.supply == Supply::Pushed;
     let cause = if has_no_end {
         "this input has none"

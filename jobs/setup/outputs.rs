@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::rerun::rerun;
 use super::{emitting, storing, writing};
+use crate::jobs::description::given::Given;
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::Command;
-use crate::jobs::recovery::fingerprint::Given;
 use crate::model::Error;
 use crate::query::schema::Schema;
 use crate::runtime::context::Context;
@@ -74,7 +74,7 @@ pub fn output_settings(
         chooses_reference: job.result.reference.is_none(),
         normalizes: job.result.normalize == Some(true),
         has_near_rows: job.result.within.is_some(),
-        rerun: Arc::new(rerun(job, schema)),
+        rerun: Arc::new(rerun(job)),
         keeper: job.keeper.clone(),
         title: format!("{}: {}", command.name(), query.collect::<Vec<_>>().join(" ")),
         target,

@@ -2,17 +2,20 @@
 //!
 //! It has the options that decide which rows take part and how they are read. It leaves out all that shortens or
 //! stores the result, since the page shows the whole front, and all options of servers, which may hold secrets.
+//!
+//! With `--select` there is no command, because paths and conditions may tell what the user wants to keep off the page.
+
+use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::connecting;
 use crate::jobs::description::job::Job;
-use crate::query::schema::Schema;
+use crate::jobs::description::values::Lookup;
 use crate::sink::settings::Rerun;
 
 /// The options of the input group that the command keeps.
-const OF_INPUT: &str = "lookup format delimiter columns decimal-comma thousands comment sheet missing-columns \
-    as-is encoding records on-error max-lead generated";
+const OF_INPUT: &str = "format delimiter columns decimal-comma thousands comment sheet missing-columns \
+    as-is encoding records on-error max-lead";
 
 /// `text` as one word of a POSIX shell.
 fn word(text: &str) -> String {
@@ -41,22 +44,31 @@ fn options(group: impl serde::Serialize) -> Map<String, Value> {
     if let Ok(Value::Object(options)) = serde_json::to_value(group) { options } else { Map::new() }
 }
 
-pub fn rerun(job: &Job, schema: &Schema) -> Rerun {
+/// A path that cannot be taken for a flag.
+fn path_text(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.starts_with('-') { format!("./{text}") } else { text.into_owned() }
+}
+
+pub fn rerun(job: &Job) -> Rerun {
     let name = |text: &String| text.split('=').next().unwrap_or_default().trim().to_owned();
     let lets = job.query.lets.iter().map(name).collect();
-    let has_address = job.inputs.iter().any(|path| connecting::address(path).is_some());
-    if job.caller.is_some() || has_address || job.runtime.partitioned == Some(true) {
+    let can_be_read_again =
+        !job.inputs.is_empty() && job.inputs.iter().all(|path| path.is_file() || path.is_dir());
+    let is_alone = job.caller.is_none() && job.runtime.partitioned != Some(true);
+    if !can_be_read_again || !is_alone || job.output.select.is_some() {
         return Rerun { lets, ..Rerun::default() };
     }
     let mut before = vec!["skystream skyline".to_owned()];
-    before.extend(job.inputs.iter().map(|path| word(&path.to_string_lossy())));
+    before.extend(job.inputs.iter().map(|path| word(&path_text(path))));
     let mut all = options(&job.input);
     all.retain(|name, _| OF_INPUT.split_whitespace().any(|kept| kept == name));
     all.extend(options(&job.query).into_iter().chain(options(&job.time)));
     all.shift_remove("query");
-    if schema.selection.merits.is_empty() {
-        all.insert("select".to_owned(), job.output.select.clone().into());
-    }
+    let lookup = |Lookup { file, name, column, key, .. }: &Lookup| {
+        format!("\"{}\" as \"{name}\" on {column} = {key}", path_text(file))
+    };
+    all.insert("lookup".to_owned(), job.input.lookup.iter().map(lookup).collect());
     if job.time.window.is_some() || job.time.window_rows.is_some() {
         all.insert("emit".to_owned(), "final".into());
     }

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use crate::connectors::ALL;
 use crate::connectors::connector::Databases;
+use crate::jobs::description::given::Given;
 use crate::jobs::description::job::Job;
 use crate::jobs::description::options::Command;
-use crate::jobs::recovery::fingerprint::{Given, job_difference};
+use crate::jobs::recovery::fingerprint::job_difference;
 use crate::model::{Error, require};
 use crate::sink::settings::Storage;
 use crate::sink::store::database::LIST;

@@ -40,7 +40,7 @@ For all flags and preferences, see --help.";
 
 /// The flags that a beginner needs. The short help of `-h` shows only these.
 const FIRST_FLAGS: &str = "query condition by time window latest_by select sort pick output to plot \
-    k best depth top at within reference along tolerance";
+    k best depth top at along tolerance";
 
 /// The flags whose values are joined if they are given several times.
 const JOINED: [&str; 6] = ["query", "condition", "having", "by", "select", "sort"];

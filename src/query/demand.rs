@@ -46,6 +46,8 @@ pub struct Demand {
     pub indexed: Vec<(usize, usize)>,
     pub timing: Timing,
     pub as_is: AsIs,
+    /// Set by the command `columns`. It names no field, so readers must find the header or the records by their looks.
+    pub is_exploring: bool,
     asker: Arc<Schema>,
     asked: Arc<Asked>,
 }
@@ -132,6 +134,7 @@ impl Demand {
             latest_by: schema.latest_by.as_ref().and_then(|key| key.field()),
             timing: schema.timing.clone(),
             as_is: schema.as_is,
+            is_exploring: false,
             asker: Arc::new(Schema { skip_bad_rows: true, ..schema.clone() }),
         }
     }

@@ -71,7 +71,7 @@ pub struct OutputSettings {
 /// A command line, cut in two where its query belongs.
 #[derive(Default, Serialize)]
 pub struct Rerun {
-    /// Both are quoted for a POSIX shell. They are empty if no command can read the job's input again.
+    /// Both are quoted for a POSIX shell. They are empty if the page is to show only the query.
     pub before: String,
     pub after: String,
     /// The names that `--let` has taken.

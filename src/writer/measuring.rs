@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::Writer;
-use crate::model::{Change, Datum, Number, QueryId, Ranked, Report, Row, Value};
+use crate::model::{Change, Datum, Measure, Number, QueryId, Ranked, Report, Row, Unit, Value};
 use crate::query::results::costs::Ranges;
 use crate::query::results::gauges::{Gauges, Ruler};
 use crate::query::results::selected::Style;
@@ -18,11 +18,29 @@ use crate::runtime::context::{Context, OutputMode};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
 use crate::sink::entry::Label;
+use crate::sink::plot::axis::Axis;
 
 /// The rows of `parts`, each with whether it enters.
 pub fn changed_rows(parts: &[Report]) -> impl Iterator<Item = (&Row, bool)> {
     let changes = parts.iter().flat_map(|part| &part.changes).filter_map(Change::row);
     changes.map(|change| (&change.row, change.enters))
+}
+
+/// Writes an amount so that `--reference` reads it back, with all its digits.
+fn with_unit(amount: f64, unit: &Unit) -> String {
+    let (word, sign, size) = (&unit.word, if amount < 0.0 { "-" } else { "" }, amount.abs());
+    let base = match unit.measure {
+        Measure::Number => "",
+        Measure::Bytes => "B",
+        Measure::Seconds => "s",
+    };
+    match word.starts_with(char::is_alphabetic) {
+        _ if unit.is_money() && !word.contains('/') && !word.ends_with(char::is_alphabetic) => {
+            format!("{sign}{word}{size}")
+        }
+        true => format!("{amount}{base} {word}"),
+        false => format!("{amount}{base}{word}"),
+    }
 }
 
 /// The ruler for the query of `describer`, whose final `fronts` have these rows.
@@ -34,13 +52,17 @@ pub fn fitted_ruler(fronts: &[&Row], describer: &Describer) -> Option<Ruler> {
     let mut ruler =
         Ruler::given(measures, &settings.interrupt).fitted(&ranges, settings.normalizes);
     let shown = |(preference, cost): (&Preference, &Number)| {
-        let first = fronts.iter().find_map(|row| {
-            describer.number(row, preference.operand).filter(|own| own.number().is_some())
+        let first = fronts.iter().find_map(|&row| {
+            let value = describer.number(row, preference.operand)?;
+            value.number().map(|_| (value, Axis::read(preference, &[row], describer).0.unit))
         });
         let value = preference.sign() * cost.nearest;
         match first {
             _ if !value.is_finite() => Datum::Missing,
-            Some(Value::Time(_)) => Datum::Time((value * 1e6).round() as i128 * 1000),
+            Some((Value::Time(_), _)) if preference.target().is_none() => {
+                Datum::Time((value * 1e6).round() as i128 * 1000)
+            }
+            Some((_, unit)) if !unit.is_bare() => Datum::Text(with_unit(value, &unit).into()),
             _ => Style::Nested.datum(Value::Number(value.into())),
         }
     };

@@ -3,7 +3,7 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{HOTELS, Sandbox};
 
@@ -38,17 +38,20 @@ fn what_has_no_meaning_is_a_usage_error() {
         ("skyline --select 'crowding()' --emit changes", "--emit snapshots"),
         ("skyline --where 'crowding() > 1'", "--select"),
         ("groups -k 2 --select 'crowding()'", "`skyline`"),
+        ("measure --along price --latest-by id", "drops rows"),
         ("measure --follow", "--reference"),
         ("measure --along price --store d.db", "--store"),
     ] {
         sandbox.run(&format!("{job} h.csv -q 'price min, distance min'")).fails(2, &[phrase]);
     }
+    let job = "skyline h.csv --per id -q 'sum(price) min' --select 'sum(crowding())'";
+    sandbox.run(job).fails(2, &["not in an aggregate"]);
 }
 
 #[test]
 fn sorting_by_the_compromise_starts_with_the_first_pick() {
     let sandbox = Sandbox::new();
-    sandbox.run("generate --dist anti --dims 3 --rows 400 -o t.csv").ok();
+    sandbox.write("t.csv", sandbox.run("generate --dist anti --dims 3 --rows 400").ok().stdout);
     for weights in ["1,1,1", "5,1,0.2", "0,1,1"] {
         let job = format!(
             "skyline t.csv -q 'a1 min, a2 max, a3 around 0.3' --weights {weights} --to jsonl"
@@ -174,6 +177,42 @@ fn all_keys_share_a_chosen_reference_and_a_scale() {
 }
 
 #[test]
+fn a_chosen_reference_can_be_given_back() {
+    let rows = "t,ram,kg,cost,rate,share,day,big\n1.5 s,8GB,2kg,$5,3MB/s,10%,2024-01-01,1767225600000000123\n\
+                90 ms,512MB,1kg,$1.50,1MB/s,30%,2024-02-01,1767225600000000123\n";
+    let sandbox = Sandbox::with("t.csv", rows);
+    let job = "measure t.csv -q 't min, ram max, kg min, cost max, rate max, share max, day max, big min'";
+    let chosen = sandbox.run(job).ok().lines().remove(0);
+    let text = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
+    let reference =
+        Vec::from_iter(chosen["reference"].as_array().unwrap().iter().map(text)).join(",");
+    let given = sandbox.run(&format!("{job} --reference '{reference}'")).ok().lines().remove(0);
+    let [chosen, given] = [chosen, given].map(|line| line["hypervolume"].as_f64().unwrap());
+    assert!(
+        chosen > 0.0 && (given / chosen - 1.0).abs() < 1e-9,
+        "{chosen} and {given} at {reference}"
+    );
+}
+
+#[test]
+fn columns_finds_the_header_and_the_records_without_a_query() {
+    for (name, content) in [
+        ("title.csv", "Hotels in July\n\na,b\n1,2\n3,4\n"),
+        ("commented.csv", "# a,b\n-0.5,2\n3,4\n"),
+        ("aligned.txt", "a          b\nNew York   2\nOslo       4\n"),
+        ("document.json", r#"{"tags":[{"x":1}],"results":[{"a":1,"b":2},{"a":3,"b":4}]}"#),
+        ("lines.json", "{\"a\":[{\"x\":1}],\"b\":2}\n{\"a\":[],\"b\":4}\n"),
+    ] {
+        let output = Sandbox::with(name, content).run(&format!("columns {name} --to jsonl"));
+        assert_eq!(output.says(&["2 rows read"]).brief(&["name"]), "a, b", "{name}");
+    }
+    Sandbox::with("t.txt", "1.5 2\n3 4\n").run("columns t.txt").fails(2, &["--columns"]);
+    let keyed = Sandbox::with("t.json", r#"{"x":{"a":1},"y":{"a":2}}"#);
+    keyed.run("columns t.json").fails(2, &["--records '*'"]);
+    assert_eq!(keyed.run("columns t.json --records '*' --to jsonl").brief(&["name"]), "id, a");
+}
+
+#[test]
 fn the_seeds_of_an_algorithm_are_drawn_as_one_band() {
     let row = |n: u32| {
         format!("{},{},{},{}\n", ["nsga2", "random"][n as usize % 2], n % 5, n / 10, 100 - n)
@@ -215,7 +254,7 @@ fn columns_are_listed_as_a_query_would_read_them() {
 fn a_report_starts_with_its_verdict_and_the_worst_change() {
     let sandbox = Sandbox::with(
         "old.csv",
-        "name,t\nsame,1 s\nslow,17.285 ns\nslower,1 ms\ngone,2 s\nfast,3 s\n",
+        "name,t\nsame,1 s\nslow,17.287 ns\nslower,1 ms\ngone,2 s\nfast,3 s\n",
     );
     sandbox.write("new.csv", "name,t\nsame,1.01 s\nslow,20 ns\nslower,2.5 ms\nfast,1 s\n");
     let output =

@@ -175,7 +175,7 @@ fn text_stays_text_in_markdown() {
         "`@a",
     ] {
         let sandbox = Sandbox::with("old.csv", format!("id,v\n{id},1\n"));
-        sandbox.write("new.csv", "id,v\nb,2\n");
+        sandbox.write("new.csv", format!("id,v\n{id},2\n"));
         for job in [
             "skyline old.csv",
             "skyline old.csv --emit changes",
@@ -183,7 +183,8 @@ fn text_stays_text_in_markdown() {
             &format!("why '{id}' old.csv"),
         ] {
             sandbox.run(&format!("{job} -q 'v min' -o out.md"));
-            let (markdown, mut cells) = (sandbox.read("out.md"), String::new());
+            let markdown = sandbox.read("out.md").replace("**Worse:**", "");
+            let mut cells = String::new();
             for event in Parser::new_ext(
                 &markdown,
                 Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_MATH,

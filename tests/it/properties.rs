@@ -122,7 +122,9 @@ fn bare(line: &str, scenario: &Scenario) -> Value {
         members.values_mut().filter_map(Value::as_array_mut).flatten().for_each(strip);
     }
     let float = |value: &Value| value.as_f64().map_or(value.clone(), Value::from);
-    let mut line: Value = serde_json::from_str(&line.replace("tab.c", "c")).unwrap();
+    // serde_json refuses the number that stands for infinity.
+    let line = line.replace("tab.c", "c").replace("\"room\":1e999", "\"room\":\"inf\"");
+    let mut line: Value = serde_json::from_str(&line).unwrap();
     fn make_floats(value: &mut Value, is_within: bool) {
         match value {
             Value::Object(members) => members.iter_mut().for_each(|(name, member)| {

@@ -92,7 +92,13 @@ impl Ranges {
     /// if the range is 0. It is minus infinity for a preference that has no cost, so that nothing has a volume.
     pub fn reference(&self) -> Vec<Number> {
         let beyond = |&(best, worst): &(f64, f64)| {
-            Number::from(worst + if worst > best { (worst - best) / 10.0 } else { 1.0 })
+            let behind = worst + if worst > best { (worst - best) / 10.0 } else { 1.0 };
+            // A float above 2^53 does not change when 1 is added.
+            Number::from(if behind == worst && worst.is_finite() {
+                worst.next_up()
+            } else {
+                behind
+            })
         };
         self.0.iter().map(beyond).collect()
     }

@@ -22,7 +22,7 @@ impl Parser {
             return Err(scanner.since(start, &unknown_function(&name)));
         };
         if matches!(function, Function::Merit(_)) && !self.of_result {
-            let label = "this describes a row's place on the finished front, so it stands only in --select and --sort";
+            let label = "this describes a row's place on the finished front, so it stands only in --select and --sort, and not in an aggregate";
             return Err(scanner.since(start, label));
         }
         scanner.expect("(")?;
@@ -123,6 +123,7 @@ _ => String::new(),
             false => scanner.position = open,
         }
         self.of_entities = false;
+        let of_result = std::mem::take(&mut self.of_result);
         let arguments = match name == "count" && scanner.adjoining("*)") {
             true => Ok(Vec::new()),
             false => self.arguments(scanner, |parser, argument, scanner, from| match name {
@@ -131,7 +132,7 @@ _ => String::new(),
                 _ => Ok(()),
             }),
         };
-        self.of_entities = true;
+        (self.of_entities, self.of_result) = (true, of_result);
         let expr = match (name, &arguments?[..]) {
 (_, []) if name == "count" && reduction == Reduction::Count => Expr::Number(1.into()),
 ("count_if", [condition]) => Expr::Call(Function::IfTrue, vec![condition.clone()]),

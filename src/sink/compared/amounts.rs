@@ -27,6 +27,9 @@ const UNIT_WORDS: [(&str, &str); 9] = [
     ("byte", "B"),
     ("bytes", "B"),
 ];
+/// These count as units only in a name that speaks of time, since `price_us` and `req_sec` are no durations.
+const DOUBTFUL_UNITS: [&str; 3] = ["us", "sec", "secs"];
+const TIME_WORDS: [&str; 4] = ["time", "latency", "duration", "elapsed"];
 /// The fields that hyperfine and pytest-benchmark give in seconds.
 const TIMINGS: [&str; 12] = [
     "mean", "median", "min", "max", "stddev", "user", "system", "times", "iqr", "q1", "q3", "total",
@@ -106,7 +109,13 @@ impl Amount {
         let sign = if share > 0.0 { "+" } else { "-" };
         match 100.0 * share.abs() {
             0.0 => "0%".to_owned(),
-            _ if self.axis.time => format!("{sign}{} s", digits((to - from).abs())),
+            _ if self.axis.time => {
+                let size = (to - from).abs();
+                let units = [(86_400.0, "d"), (3600.0, "h"), (60.0, "min")];
+                let (seconds, name) =
+                    units.into_iter().find(|unit| size >= unit.0).unwrap_or((1.0, "s"));
+                format!("{sign}{} {name}", digits(size / seconds))
+            }
             f64::INFINITY => {
                 format!("{sign}{}", spelled(to.abs(), &self.axis.unit, self.axis.is_binary))
             }
@@ -197,8 +206,10 @@ fn implied_unit(row: &Row, preference: &Preference, describer: &Describer) -> Op
     let has = |wanted: &str| names.iter().any(|own| own == wanted);
     let is_of_tool =
         has("command") && has("times") || has("fullname") && name.starts_with("stats.");
+    let is_doubtful =
+        DOUBTFUL_UNITS.contains(&last) && !TIME_WORDS.iter().any(|word| name.contains(word));
     match UNIT_WORDS.iter().find(|(word, _)| *word == last) {
-        Some((_, unit)) if !is_rate => unit_named(unit),
+        Some((_, unit)) if !is_rate && !is_doubtful => unit_named(unit),
         _ if is_of_tool && TIMINGS.contains(&last) => unit_named("s"),
         _ => None,
     }

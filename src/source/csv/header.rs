@@ -236,6 +236,12 @@ fn name_first_column(layout: &mut CsvLayout) {
 fn check(layout: &CsvLayout, settings: &InputSettings) -> Result<(), Error> {
     let (demand, header) = (&settings.demand, layout.header.as_deref().unwrap_or_default());
     let lacks = lacking(demand, &layout.names);
+    let mut words = layout.names.iter().flat_map(|name| name.split_whitespace());
+    if demand.is_exploring && lacks > 0 && words.all(|word| word.parse::<f64>().is_ok()) {
+        return Err(Error::usage(
+            "the first line has only numbers, so it is no header; name the columns, as in --columns x,y",
+        ));
+    }
     let mark = &header[..header.len() - header.trim_start_matches(['%', '/', ';', '!']).len()];
     let is_hidden =
         |name: &str| has_word(header, name) && columns_named(&layout.names, name).is_empty();

@@ -297,9 +297,9 @@ impl Cutter {
             let mut keys = records::find(object.trim_ascii(), &settings.demand)
                 .map_err(|error| error.in_input(&self.name))?;
             if keys.is_none()
-                && let Some(empty) = records::find_empty(object.trim_ascii(), &settings.demand)
+                && let Some(guessed) = records::guess(object.trim_ascii(), &settings.demand)
             {
-                // If more records follow, this object is no empty document, but a row that lacks its fields.
+                // If more records follow, this object is no document, but a row.
                 let is_alone = |pending: &[u8]| {
                     pending[start..].trim_ascii().len() <= object.trim_ascii().len()
                 };
@@ -307,7 +307,7 @@ impl Cutter {
                     self.read()?;
                 }
                 if is_alone(&self.pending) {
-                    keys = Some(empty);
+                    keys = Some(guessed);
                 }
             }
             records = keys.map(|keys| RecordsPath { keys, takes_values: false });

@@ -27,8 +27,14 @@ fn has_fields(demand: &Demand, names: &[String]) -> Vec<bool> {
     demand.fields.iter().map(|field| has(field) || has_list(field)).collect()
 }
 
-/// How many of the fields that the job needs are not among `names`.
+/// How many of the fields that the job needs are not among `names`. A job that is exploring needs none, and gets 1 for
+/// what looks like a title or a row: a single name, or a number that is no year.
 pub fn lacking(demand: &Demand, names: &[String]) -> usize {
+    if demand.is_exploring {
+        let is_year = |name: &str| matches!(name.parse(), Ok(1900..2100));
+        let has_value = names.iter().any(|name| is_quantity(name) && !is_year(name));
+        return usize::from(names.len() < 2 || has_value);
+    }
     let has = has_fields(demand, names);
     demand.needed(&has).into_iter().filter(|&field| !has[field]).count()
 }

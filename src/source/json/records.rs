@@ -46,9 +46,25 @@ pub fn find(object: &[u8], demand: &Demand) -> Result<Option<Vec<String>>, Error
     }
 }
 
+/// The keys of an array that holds the rows if `object` is the whole input, although [`find`] has found none.
+pub fn guess(object: &[u8], demand: &Demand) -> Option<Vec<String>> {
+    if demand.is_exploring { find_longest(object) } else { find_empty(object, demand) }
+}
+
+/// The keys that lead to the longest array of objects in `object`, unless `object` is a page of tweets.
+fn find_longest(object: &[u8]) -> Option<Vec<String>> {
+    let (object, mut found, mut most) = (&mend_surrogates(object), None, 0);
+    arrays(object, &mut Vec::new(), &mut |keys, array| {
+        if array.len() > most && array[1..].trim_ascii_start().starts_with(b"{") {
+            (found, most) = (Some(keys.to_vec()), array.len());
+        }
+    });
+    if found.is_some() && parsed(object).as_ref().is_some_and(is_recording) { None } else { found }
+}
+
 /// The keys that lead to an empty array in `object`, if the object has none of the job's fields and no array of
 /// objects. A response such as `{"data":[]}` then has no rows, instead of being a row itself.
-pub fn find_empty(object: &[u8], demand: &Demand) -> Option<Vec<String>> {
+fn find_empty(object: &[u8], demand: &Demand) -> Option<Vec<String>> {
     let (object, paths) = (&mend_surrogates(object), paths_of(&demand.needed(&[]), demand));
     let (mut found, mut has_others) = (None, !fields_of(object, &paths).is_empty());
     arrays(object, &mut Vec::new(), &mut |keys, array| match array[1..].trim_ascii() {

@@ -63,7 +63,7 @@ fn the_listener_of_a_stopped_query_is_left_with_no_rows() {
     client.shows("failing", "r0");
     let listener = client.listen("/changes?query=failing");
     job.send("{\"id\":\"r1\",\"a\":1,\"b\":\"high\"}\n");
-    listener.await_end();
+    wait_until("the removal", || listener.events().len() > 1);
     assert_eq!((listener.brief(), listener.replayed().len()), ("-r0".to_owned(), 0));
     client.shows("sound", "r1");
 }

@@ -39,7 +39,7 @@ const difference = (row, other, axis) => {
 const trade = (row, other) => {
   const list = (/** @type {number} */ sign, /** @type {string} */ verb, /** @type {string} */ kind) => {
     const parts = state.scene.axes.flatMap((_, axis) => (edge(row, other, axis) === sign ? [difference(row, other, axis)] : []));
-    return element("div", `${verb} ${parts.join(", ") || "nothing"}`, parts.length ? kind : "");
+    return element("div", `${verb}: ${parts.join(", ") || "nothing"}`, parts.length ? kind : "");
   };
   return row === other ? [] : [list(1, "gains", "best"), list(-1, "gives up", "worst")];
 };

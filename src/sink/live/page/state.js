@@ -92,12 +92,12 @@ export const pinnedRows = () => state.pins.flatMap((pin) => rowOfPin(pin) || [])
 export const unitOf = (axis) => {
   const { classes, operand, scaled, time } = state.scene.axes[axis];
   if (classes || time) return null;
-  if (!scaled) return { name: "", size: 1 };
-  for (const { at, values } of state.scene.rows) {
-    const [, count, name] = /^([1-9]\d*) ?([a-zµμ]+)$/i.exec(values[operand] || "") || [];
-    if (name) return { name, size: Number((Number(at[axis]) / Number(count)).toPrecision(14)) };
+  for (const { at, values } of state.scene.rows.slice(0, scaled ? undefined : 1)) {
+    const [, count, name] = /^([\d.]+) ?([a-zµμ]+)$/i.exec(values[operand] || "") || [];
+    const size = Number((Number(at[axis]) / Number(count)).toPrecision(14));
+    if (name && (scaled ? /^[1-9]\d*$/.test(count) : size === 1)) return { name, size };
   }
-  return null;
+  return scaled ? null : { name: "", size: 1 };
 };
 
 /** The size of the whole result of the key on show. */

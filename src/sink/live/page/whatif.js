@@ -149,5 +149,6 @@ export const drawWhatIf = (rethink) => {
     rethink();
   } });
   const query = `-q '${queryText().replace(/'/g, "'\\''")}'`;
+  byId("command-note").textContent = whatIf.command.before ? "This command gives the same front:" : "For the same front, run the job with:";
   byId("command").textContent = [whatIf.command.before, query, whatIf.command.after].filter(Boolean).join(" ");
 };
