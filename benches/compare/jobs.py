@@ -163,7 +163,7 @@ def stages() -> Iterator[str]:
             memory(ours) if "-by" in name else "",
         )
 
-    for name, limit in [("window count, slide of 1%", 2), ("window count, every instant", 5)]:
+    for name, limit in [("window count, slide of 1%", 2), ("window count, without `--slide`", 5)]:
         ours, plain = in_turns(named(name), named("plain skyline, 5M rows"), fill=3)
         ratio = Ratio(ours, plain)
         yield row(name, ours, "the plain skyline", plain, ratio.value, ratio.at_most(limit), "")

@@ -44,16 +44,17 @@ def lattice() -> Iterator[str]:
     yield from header("kernel", "times as fast", "target")
     _, *lines, mean = experiment("lattice")
     worst = min(lines, key=lambda cells: float(cells[5]))
-    yield row("SLS against `pareto_front`, geometric mean of 12", mean[5], at_least(float(mean[5]), 15))
-    yield row(
-        f"SLS against `pareto_front`, worst of 12: {worst[0]}, {worst[1]}", worst[5], at_least(float(worst[5]), 2)
-    )
+    name = "SLS against the `pareto_front` crate"
+    yield row(f"{name}, geometric mean of 12 inputs", mean[5], at_least(float(mean[5]), 15))
+    yield row(f"{name}, least gain of 12 inputs: {worst[0]}, {worst[1]}", worst[5], at_least(float(worst[5]), 2))
 
 
 def worst_of(name: str, gains: dict[str, float], target: float) -> str:
     print(f"{name}: " + "; ".join(f"{case}: {gain:.2f}" for case, gain in gains.items()), flush=True)
     case = min(gains, key=gains.__getitem__)
-    return row(f"{name}, worst of {len(gains)}: {case}", f"{gains[case]:.1f}", at_least(gains[case], target))
+    return row(
+        f"{name}, least gain of {len(gains)} inputs: {case}", f"{gains[case]:.1f}", at_least(gains[case], target)
+    )
 
 
 def floats() -> Iterator[str]:
@@ -71,7 +72,7 @@ def floats() -> Iterator[str]:
                 assert theirs.result.sum() == int(size)
                 once = " (one run)" * (len(theirs.times) == 1)
                 gains[f"d={dimensions}{once}"] = 1000 * theirs.seconds / float(milliseconds)
-        yield worst_of(f"the same against moocore, {wanted}", gains, target)
+        yield worst_of(f"skyline of 1M {wanted} floats against moocore", gains, target)
 
 
 def layers() -> Iterator[str]:

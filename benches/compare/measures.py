@@ -44,10 +44,16 @@ def table() -> Iterator[str]:
     assert math.isclose(json.loads(ours.result.splitlines()[-1])["hypervolume"], theirs.result, rel_tol=1e-9)
     yield against("`measure`, 1M anti rows, d=3, 1,000 reports", ours, "a loop of moocore, in memory", theirs, 0.1)
 
-    def write(seed: int, path: Path) -> None:
-        pl.DataFrame(sphere(100_000, 3, seed), columns(3)).write_csv(path)
+    def write(rows: int, seed: int, path: Path) -> None:
+        pl.DataFrame(sphere(rows, 3, seed), columns(3)).write_csv(path)
 
-    old, new = (made(f"sphere{seed}.csv", partial(write, seed)) for seed in (1, 2))
+    whole = f"measure {made('sphere.csv', partial(write, 20_000, 1))} {floats(3)} --reference 1.1,1.1,1.1"
+    ours, last = in_turns(job(f"{whole} --emit changes --chunk 1"), job(whole))
+    assert math.isclose(*(json.loads(runs.result.splitlines()[-1])["hypervolume"] for runs in (ours, last)))
+    name = "`measure`, 20,000 rows of a sphere, d=3, a report after each"
+    yield against(name, ours, "the last report alone", last, 100)
+
+    old, new = (made(f"sphere{seed}.csv", partial(write, 100_000, seed)) for seed in (1, 2))
     compared = job(f"compare {old} {new} {floats(3)} --tolerance 0.02")
     ours, first, second = in_turns(compared, job(f"skyline {old} {floats(3)}"), job(f"skyline {new} {floats(3)}"))
     first.times = [a + b for a, b in zip(first.times, second.times, strict=True)]

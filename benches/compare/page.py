@@ -54,7 +54,7 @@ def table() -> Iterator[str]:
         assert seen.result == unseen.result
         ratio = Ratio(seen, unseen)
         yield row(
-            f"a viewer, {title}",
+            f"with the page open, {title}",
             seen,
             "none",
             unseen,

@@ -30,4 +30,6 @@ def table() -> Iterator[str]:
         assert plain.result == sealed.result
         sent = sum(map(int, re.findall(r"bytes_sent=(\d+)", logs())))
         ratio = Ratio(sealed, plain)
-        yield row(f"a secret, {title}", sealed, "none", plain, ratio.value, ratio.at_most(1.15), sent / 1e6)
+        yield row(
+            f"a cluster with a secret, {title}", sealed, "none", plain, ratio.value, ratio.at_most(1.15), sent / 1e6
+        )

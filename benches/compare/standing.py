@@ -83,7 +83,7 @@ def table() -> Iterator[str]:
     feed = JOBS["`--per`, window, changes"]()
     stored, plain = in_turns(job(f"{feed} --store {SCRATCH}/front.db"), job(feed))
     assert stored.result == plain.result
-    yield against("the same with `--store`", stored, "without", plain, 1.2)
+    yield against("`--per`, window, changes, with `--store`", stored, "without", plain, 1.2)
 
 
 def lookups() -> Iterator[str]:
@@ -110,7 +110,7 @@ def lookups() -> Iterator[str]:
     inline = job(f"skyline {joined} -q 'a1 min, a2 min, b1 min, b2 min' --select id")
     ours, theirs = in_turns(looking_up(small, "t.b1 min, t.b2 min"), inline, fill=3)
     assert ours.result == theirs.result
-    yield against("two columns from a table of 100,000 rows", ours, "in the input", theirs, 1.5)
+    yield against("two columns from a table of 100,000 rows", ours, "the columns in the input", theirs, 1.5)
     for name, table, query in [
         ("1M rows, two", medium, "t.b1 min, t.b2 min"),
         ("10M rows, one", large, "t.b1 min"),

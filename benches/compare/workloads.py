@@ -188,7 +188,7 @@ JOBS: dict[str, Callable[[], str]] = {
     "`--latest-by`, 200,000 values": lambda: on_keyed("--latest-by many"),
     "plain skyline, 5M rows": lambda: f"skyline {generated(PAIRS)} {floats(2)}",
     "window count, slide of 1%": lambda: counting("--time time --lateness 0 --window 1000s --slide 10s"),
-    "window count, every instant": lambda: counting("--time time --lateness 0 --window 1000s"),
+    "window count, without `--slide`": lambda: counting("--time time --lateness 0 --window 1000s"),
     "window count, 10,000 rows live": lambda: counting("--time time --lateness 0 --window 10s"),
     "two arithmetic preferences": lambda: f"skyline {generated(FLOATS)} -q 'a1 / a2 min, 3 * a3 + a4 min'",
     "`--per`": per_sensor,
