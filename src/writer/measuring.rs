@@ -31,7 +31,7 @@ fn with_unit(amount: f64, unit: &Unit) -> String {
     let (word, sign, size) = (&unit.word, if amount < 0.0 { "-" } else { "" }, amount.abs());
     let base = match unit.measure {
         Measure::Number => "",
-        Measure::Bytes => "B",
+        Measure::Bytes => " bytes",
         Measure::Seconds => "s",
     };
     match word.starts_with(char::is_alphabetic) {

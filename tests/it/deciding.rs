@@ -206,7 +206,9 @@ fn columns_finds_the_header_and_the_records_without_a_query() {
         let output = Sandbox::with(name, content).run(&format!("columns {name} --to jsonl"));
         assert_eq!(output.says(&["2 rows read"]).brief(&["name"]), "a, b", "{name}");
     }
-    Sandbox::with("t.txt", "1.5 2\n3 4\n").run("columns t.txt").fails(2, &["--columns"]);
+    for content in ["1.5 2\n3 4\n", "# Items: 250, Objectives: 2\n# Run 1\n1.5 2\n3 4\n"] {
+        Sandbox::with("t.txt", content).run("columns t.txt").fails(2, &["--columns"]);
+    }
     let keyed = Sandbox::with("t.json", r#"{"x":{"a":1},"y":{"a":2}}"#);
     keyed.run("columns t.json").fails(2, &["--records '*'"]);
     assert_eq!(keyed.run("columns t.json --records '*' --to jsonl").brief(&["name"]), "id, a");

@@ -110,7 +110,8 @@ pub fn best_line(sample: &[u8], settings: &InputSettings) -> (Option<Candidate>,
             found
                 .iter_mut()
                 .for_each(|reading| reading.standing = below.under_marked(reading, settings));
-            let at = if settings.comment.is_some() { 0 } else { found.len() };
+            let drops_mark = settings.comment.is_some() || settings.demand.is_exploring;
+            let at = if drops_mark { 0 } else { found.len() };
             found.splice(at..at, uncommented(sample, start, line, text, &below, settings));
             found.retain(|reading| {
                 reading.delimiter != b' ' || reading.standing > HeaderLikeness::Remark

@@ -135,7 +135,8 @@ fn with_header(
         layout.delimiter = b';';
     }
     let number = 1 + count_lines(&sample[..header.start]);
-    check(&layout, settings).map_err(|error| error.on_line(number))?;
+    let is_uncommented = sample[..header.start].last().is_some_and(|byte| b"#% ".contains(byte));
+    check(&layout, settings, is_uncommented).map_err(|error| error.on_line(number))?;
     let comments = above().filter(|line| layout.is_marked(line)).count() as u64;
     if comments > 0 && !markdown && !layout.fenced {
         layout.asides.comments_above = Some((number + count_lines(line) + 1, comments));
@@ -232,15 +233,19 @@ fn name_first_column(layout: &mut CsvLayout) {
     }
 }
 
-/// Fails, with advice, if the header lacks a field that the job needs or has it twice.
-fn check(layout: &CsvLayout, settings: &InputSettings) -> Result<(), Error> {
+/// Fails, with advice, if the header lacks a field that the job needs or has it twice. `is_uncommented` says that
+/// the header is the text of a comment.
+fn check(layout: &CsvLayout, settings: &InputSettings, is_uncommented: bool) -> Result<(), Error> {
     let (demand, header) = (&settings.demand, layout.header.as_deref().unwrap_or_default());
     let lacks = lacking(demand, &layout.names);
-    let mut words = layout.names.iter().flat_map(|name| name.split_whitespace());
-    if demand.is_exploring && lacks > 0 && words.all(|word| word.parse::<f64>().is_ok()) {
-        return Err(Error::usage(
-            "the first line has only numbers, so it is no header; name the columns, as in --columns x,y",
-        ));
+    if demand.is_exploring && lacks > 0 {
+        let mut words = layout.names.iter().flat_map(|name| name.split_whitespace());
+        let is_commented = layout.is_marked(header.as_bytes()) || is_uncommented;
+        if is_commented || words.all(|word| word.parse::<f64>().is_ok()) {
+            return Err(Error::usage(
+                "no line looks like a header; name the columns, as in --columns x,y",
+            ));
+        }
     }
     let mark = &header[..header.len() - header.trim_start_matches(['%', '/', ';', '!']).len()];
     let is_hidden =

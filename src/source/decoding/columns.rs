@@ -28,11 +28,12 @@ fn has_fields(demand: &Demand, names: &[String]) -> Vec<bool> {
 }
 
 /// How many of the fields that the job needs are not among `names`. A job that is exploring needs none, and gets 1 for
-/// what looks like a title or a row: a single name, or a number that is no year.
+/// what looks like a title or a row: a single name, or a number that is no year, as in `12` or `Items: 12`.
 pub fn lacking(demand: &Demand, names: &[String]) -> usize {
     if demand.is_exploring {
         let is_year = |name: &str| matches!(name.parse(), Ok(1900..2100));
-        let has_value = names.iter().any(|name| is_quantity(name) && !is_year(name));
+        let mut parts = names.iter().flat_map(|name| name.split(": "));
+        let has_value = parts.any(|part| is_quantity(part) && !is_year(part));
         return usize::from(names.len() < 2 || has_value);
     }
     let has = has_fields(demand, names);
