@@ -108,7 +108,7 @@ def table() -> Iterator[str]:
         more, fewer = in_turns(job(large), job(small))
         yield against(f"100,000 queries on 1,000 topics, {shape}", more, "10,000", fewer, 10)
     yield row(
-        "from a changed file of 10,000 to a new query's first line", first_result(DATA / "queries10000.csv"), *[""] * 5
+        "the first line of a query that is added to 10,000", first_result(DATA / "queries10000.csv"), *[""] * 5
     )
 
     queries = listed(1000, KINDS["d=2"], lambda _: None)
