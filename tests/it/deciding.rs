@@ -95,17 +95,18 @@ fn names(width: usize) -> (String, String) {
 fn a_feed_of_volumes_and_each_contribution_agree_with_counted_cells() {
     let mut random = ChaCha8Rng::seed_from_u64(2);
     for (width, limit) in [(2, 60), (3, 12), (4, 7), (5, 4)] {
-        let (all, (header, query)) = (points(&mut random, 150, width, limit), names(width));
+        let (all, (header, query)) = (points(&mut random, 450, width, limit), names(width));
         let rows = String::from_iter(all.iter().map(|point| line(point) + "\n"));
         let sandbox = Sandbox::with("t.csv", format!("{header}\n{rows}"));
         let flags = format!("t.csv -q '{query}' --reference {}", line(&vec![limit; width]));
-        let feed = sandbox.run(&format!("measure {flags} --window-rows 80 --chunk 1")).ok().lines();
-        assert!(feed.len() > 30);
+        let feed =
+            sandbox.run(&format!("measure {flags} --window-rows 300 --chunk 1")).ok().lines();
+        assert!(feed.iter().filter(|line| line["size"].as_u64() > Some(80)).count() > 30);
         for at in 1..=all.len() {
             let last = feed.iter().rfind(|line| line["at"].as_u64().unwrap() <= at as u64).unwrap();
             assert_eq!(
                 last["hypervolume"],
-                cells(&all[at.saturating_sub(80)..at], limit),
+                cells(&all[at.saturating_sub(300)..at], limit),
                 "{width} at {at}"
             );
         }
@@ -123,6 +124,18 @@ fn a_feed_of_volumes_and_each_contribution_agree_with_counted_cells() {
                 Some(cells(&points, limit) - cells(&others, limit))
             );
         }
+    }
+}
+
+#[test]
+fn the_feed_of_a_small_front_ends_on_the_float_of_the_final_result() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", sandbox.run("generate --dist ind --dims 2 --rows 400").ok().stdout);
+    for rows in 20..40 {
+        let job =
+            format!("measure t.csv -q 'a1 min, a2 min' --reference 1.1,1.1 --window-rows {rows}");
+        let last = |flags: &str| sandbox.run(&format!("{job} {flags}")).ok().lines().pop().unwrap();
+        assert_eq!(last("--chunk 1")["hypervolume"], last("--emit final")["hypervolume"]);
     }
 }
 

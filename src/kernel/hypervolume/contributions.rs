@@ -9,16 +9,19 @@
 use std::cell::RefCell;
 
 use super::real::{Precise, Real, product};
-use super::{Work, finished};
+use super::{Work, finished, hypervolume};
 use crate::kernel::indicators::Tree;
 use crate::model::{Error, Interrupt};
 
+/// Up to this many boxes are always measured afresh by [`hypervolume`]. That is quick, and gives the same float as a
+/// final result does.
+const FEW_BOXES: usize = 64;
 /// A volume is computed afresh when one box in this many has changed, since that is then quicker.
 const MANY_CHANGES: usize = 8;
 /// A volume is also computed afresh once it has shrunk by this factor, because the errors of earlier updates stay.
 const SHRINKAGE: f64 = 1024.0;
 
-/// The contribution of each box. `sides` is as for [`hypervolume`](super::hypervolume).
+/// The contribution of each box. `sides` is as for [`hypervolume`].
 pub fn contributions(
     sides: &[f64],
     dimensions: usize,
@@ -40,14 +43,15 @@ pub fn contributions(
 /// changes, and a job that resumes from a checkpoint gives the same floats.
 pub struct RunningVolume {
     boxes: Boxes,
-    volume: Precise,
+    /// `None` while the boxes are few.
+    volume: Option<Precise>,
     /// The largest volume since it was last computed afresh.
     peak: f64,
 }
 
 impl RunningVolume {
     pub fn new(dimensions: usize) -> RunningVolume {
-        RunningVolume { boxes: Boxes::new(dimensions), volume: 0.0.into(), peak: 0.0 }
+        RunningVolume { boxes: Boxes::new(dimensions), volume: None, peak: 0.0 }
     }
 
     /// The bytes that the boxes and their tree take.
@@ -64,9 +68,9 @@ impl RunningVolume {
     ) -> Result<f64, Error> {
         let (boxes, mut work) = (&mut self.boxes, Work::new(interrupt));
         let dimensions = boxes.dimensions;
-        let has_few = MANY_CHANGES * (added.len() + removed.len()) <= boxes.sides.len();
+        let has_few_changes = MANY_CHANGES * (added.len() + removed.len()) <= boxes.sides.len();
         // `None` from the moment that the volume must be computed afresh.
-        let mut volume = has_few.then_some(self.volume);
+        let mut volume = if has_few_changes { self.volume.take() } else { None };
         for own in added.chunks(dimensions) {
             if let Some(before) = volume {
                 boxes.tidy();
@@ -82,11 +86,15 @@ impl RunningVolume {
                 volume = boxes.uncovered(own, None, &mut work).map(|less| before - less);
             }
         }
+        if boxes.is_removed.len() - boxes.removed <= FEW_BOXES {
+            self.volume = None;
+            return hypervolume(&boxes.present(), dimensions, interrupt);
+        }
         if !volume.is_some_and(|volume| volume.hi() * SHRINKAGE >= self.peak) {
             volume = Work::new(interrupt).volume(&boxes.present(), dimensions);
             self.peak = volume.map_or(0.0, |volume: Precise| volume.hi());
         }
-        self.volume = volume.unwrap_or(self.volume);
+        self.volume = volume;
         finished(volume, &boxes.sides, dimensions, interrupt)
     }
 }
