@@ -107,9 +107,7 @@ def table() -> Iterator[str]:
         small, large = (f"skyline {rows} --queries {listed(count, kinds, on_topic)}" for count in [10_000, 100_000])
         more, fewer = in_turns(job(large), job(small))
         yield against(f"100,000 queries on 1,000 topics, {shape}", more, "10,000", fewer, 10)
-    yield row(
-        "the first line of a query that is added to 10,000", first_result(DATA / "queries10000.csv"), *[""] * 5
-    )
+    yield row("the first line of a query that is added to 10,000", first_result(DATA / "queries10000.csv"), *[""] * 5)
 
     queries = listed(1000, KINDS["d=2"], lambda _: None)
     window = "--window-rows 500000 --chunk 10000"
