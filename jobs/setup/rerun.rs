@@ -7,8 +7,9 @@
 
 use std::path::Path;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+use crate::jobs::description::given::options;
 use crate::jobs::description::job::Job;
 use crate::jobs::description::values::Lookup;
 use crate::sink::settings::Rerun;
@@ -38,10 +39,6 @@ fn push_flag(name: &str, value: &Value, words: &mut Vec<String>) {
     };
     let separator = if text.starts_with('-') || name == "as-is" { "=" } else { " " };
     words.push(format!("--{name}{separator}{}", word(&text)));
-}
-
-fn options(group: impl serde::Serialize) -> Map<String, Value> {
-    if let Ok(Value::Object(options)) = serde_json::to_value(group) { options } else { Map::new() }
 }
 
 /// A path that cannot be taken for a flag.

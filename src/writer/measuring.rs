@@ -28,19 +28,12 @@ pub fn changed_rows(parts: &[Report]) -> impl Iterator<Item = (&Row, bool)> {
 
 /// Writes an amount so that `--reference` reads it back, with all its digits.
 fn with_unit(amount: f64, unit: &Unit) -> String {
-    let (word, sign, size) = (&unit.word, if amount < 0.0 { "-" } else { "" }, amount.abs());
     let base = match unit.measure {
         Measure::Number => "",
         Measure::Bytes => " bytes",
         Measure::Seconds => "s",
     };
-    match word.starts_with(char::is_alphabetic) {
-        _ if unit.is_money() && !word.contains('/') && !word.ends_with(char::is_alphabetic) => {
-            format!("{sign}{word}{size}")
-        }
-        true => format!("{amount}{base} {word}"),
-        false => format!("{amount}{base}{word}"),
-    }
+    unit.label(amount < 0.0, &format!("{}{base}", amount.abs()))
 }
 
 /// The ruler for the query of `describer`, whose final `fronts` have these rows.

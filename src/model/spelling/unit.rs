@@ -105,6 +105,18 @@ impl Unit {
         currency(self.word.split('/').next().unwrap_or_default()).is_some()
     }
 
+    /// Puts the unit's word around a `number` that has no sign, as in `-$5`, `2 kg` and `3 MB/s`.
+    pub fn label(&self, is_negative: bool, number: &str) -> String {
+        let (sign, word) = (if is_negative { "-" } else { "" }, &self.word);
+        if self.is_money() && !word.contains('/') && !word.ends_with(char::is_alphabetic) {
+            format!("{sign}{word}{number}")
+        } else if word.starts_with(char::is_alphabetic) {
+            format!("{sign}{number} {word}")
+        } else {
+            format!("{sign}{number}{word}")
+        }
+    }
+
     /// Whether values of both can stand in one field.
     pub fn goes_with(&self, other: &Unit) -> bool {
         self.converts(other)

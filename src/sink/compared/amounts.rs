@@ -127,7 +127,7 @@ impl Amount {
 }
 
 fn spelled(value: f64, unit: &Unit, is_binary: bool) -> String {
-    let (size, sign, word) = (value.abs(), if value < 0.0 { "-" } else { "" }, &unit.word);
+    let size = value.abs();
     let number = match unit.measure {
         Measure::Seconds if size == 0.0 => "0 s".to_owned(),
         Measure::Seconds => in_steps(size, 1e-9, 1e3, &[" ns", " µs", " ms", " s"]),
@@ -137,13 +137,7 @@ fn spelled(value: f64, unit: &Unit, is_binary: bool) -> String {
         Measure::Bytes => in_steps(size, 1.0, 1e3, &[" B", " kB", " MB", " GB", " TB"]),
         Measure::Number => digits(size),
     };
-    match word.starts_with(char::is_alphabetic) {
-        _ if unit.is_money() && !word.contains('/') && !word.ends_with(char::is_alphabetic) => {
-            format!("{sign}{word}{number}")
-        }
-        true => format!("{sign}{number} {word}"),
-        false => format!("{sign}{number}{word}"),
-    }
+    unit.label(value < 0.0, &number)
 }
 
 /// The unit that `text` names, and the factor that turns a number in it into bytes or seconds.
