@@ -106,7 +106,7 @@ impl<H: Holder> Slot<H> {
         }
         let row = self.held.row().cloned().unwrap_or_else(|| {
             let draft = Draft { n: self.n(), expires: self.expires(context), ..Draft::BLANK };
-            draft.with_texts(&[], [], [])
+            draft.with_parts(&[], [&[]; 3], [], [])
         });
         events.push(EventKind::Replaced(now).of(row));
     }

@@ -105,7 +105,7 @@ fn add_groups<R: Ranked>(
     };
     for change in changes {
         match change {
-            Change::Count(count) => _ = preview.counts.insert(key.into(), count),
+            Change::Count(count) => _ = preview.counts.insert(key.into(), count.to_string()),
             Change::Groups(best) => {
                 let groups = best.groups().map(|(group, score)| (rows(group, &best.rows), score));
                 preview.groups.extend(groups.take(GROUPS));

@@ -118,7 +118,7 @@ fn count_and_visit(name: &str, points: &[f64]) {
                 .count()
                 .to_string()
             }
-            Change::Count(count) => count.clone(),
+            Change::Count(count) => count.to_string(),
             _ => unreachable!(),
         }
     };

@@ -253,7 +253,11 @@ fn choose(
         let damaged = || unusable(directory, "is damaged: its checksum or content is wrong");
         let row = row.filter(|row| row.layout < ids.len()).ok_or_else(damaged)?;
         if row.query == 0 && matches!(row.state, Some(EventKind::Latest | EventKind::Arrives)) {
-            latest.push(row.to_row(if row.ranked { &[PARTIAL] } else { &[] }, ids[row.layout]));
+            latest.push(row.to_row(
+                Vec::new(),
+                if row.ranked { &[PARTIAL] } else { &[] },
+                ids[row.layout],
+            ));
         }
     }
     let latest = LatestBlocks::new(latest, change.layouts, &input.spelling, true);

@@ -67,7 +67,7 @@ impl Members for EntityPool {
                 let mut named = NamedPartials::with_capacity(1, self.places.len());
                 let partials = named.push([row.key(), row.id()], row.n(), joins, row.expires());
                 for partial in row.values() {
-                    partials.push_partial(|out| out.extend_from_slice(partial));
+                    partials.push_partial(|out| out.extend_from_slice(partial.text()));
                 }
                 named
             }

@@ -132,8 +132,9 @@ impl Members for RowPool {
                 && preference.target().is_some()
                 && let Some(aim) = aims.next()
             {
-                let text = |row: usize| rows[row].values().nth(aim).unwrap_or_default();
-                let values = Spelling::default().column(rows.len(), 0, preference.wants(), text);
+                let value = |row: usize| rows[row].value(aim);
+                let values =
+                    Spelling::default().column_of(rows.len(), 0, preference.wants(), value);
                 return preference.score_column(values).1;
             }
             let position = query.layout.iter().position(|&own| own == at).unwrap_or_default();

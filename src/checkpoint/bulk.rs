@@ -7,7 +7,7 @@ use crate::kernel::accumulator::Reduction;
 use crate::kernel::aggregates::SavedParts;
 use crate::kernel::partials::Partials;
 use crate::model::{
-    Cells, Draft, EARLIEST, Event, EventKind, Packer, QueryId, Row, TextCells, Tick,
+    Cells, Draft, EARLIEST, Event, EventKind, Packer, QueryId, Row, TextCells, Tick, Value,
 };
 use crate::query::scoring::entities::PARTIAL;
 
@@ -55,7 +55,7 @@ impl SavedKeys {
         for (at, &SavedSlot { time, expires, n, is_ranked }) in self.slots.iter().enumerate() {
             let scores = if is_ranked { &[PARTIAL][..] } else { &[] };
             let draft = Draft { n, time, joins: EARLIEST, expires, scores, ..Draft::BLANK };
-            packer.push(&draft, &[], [&[], &[], self.keys.text(at, 0)], []);
+            packer.push(&draft, &[], [&[], &[], self.keys.text(at, 0)], [], []);
         }
     }
 }
@@ -99,7 +99,7 @@ fn pack_parts(run: &Partials, reductions: &[Reduction], names: &TextCells, packe
         let (n, expires) = (part.n, part.expires);
         let joins = run.joins.get(at).copied().unwrap_or(EARLIEST);
         let draft = Draft { n, joins, expires, scores: &[PARTIAL], ..Draft::BLANK };
-        let texts = [key, id, &[]].into_iter().chain(partials.iter().map(Vec::as_slice));
-        packer.push(&draft, &[], texts, []);
+        let values = partials.iter().map(|partial| Value::Text(partial));
+        packer.push(&draft, &[], [key, id, &[]], values, []);
     }
 }

@@ -18,8 +18,9 @@ use crate::model::Event;
 use crate::model::QueryId;
 use crate::model::{
     Counts, Draft, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Ranked, Row, Score, Spelling,
-    TABLE_MARK, Tick, split_number, split_table, write_plain_key,
+    TABLE_MARK, Tick, Value, split_number, split_table, write_plain_key,
 };
+use crate::query::expressions::expression::Operand;
 use crate::query::expressions::field::Field;
 use crate::query::schema::Schema;
 use crate::query::scoring::entities::PARTIAL;
@@ -160,6 +161,19 @@ impl Header {
     }
 }
 
+/// A text that reads back as exactly this value.
+fn stored(value: Value) -> ByteBuf {
+    let mut text = ByteBuf::new();
+    match value {
+        Value::Decimal(exact) => {
+            let (mantissa, exponent) = exact.parts();
+            text.extend(format!("{mantissa}e{exponent}").bytes())
+        }
+        _ => value.write(&mut text),
+    }
+    text
+}
+
 impl RowRecord {
     /// The record of `row` without a `state`, as a sampled row is stored. `layouts` has the ids of the header's
     /// layouts.
@@ -180,8 +194,8 @@ impl RowRecord {
             id: bytes(row.id()),
             latest_by: bytes(row.latest_by()),
             record: bytes(row.record()),
-            values: row.values().map(bytes).collect(),
-            selected: row.selected().map(bytes).collect(),
+            values: row.values().map(stored).collect(),
+            selected: row.selected().map(stored).collect(),
             probability: Some(row.probability()).filter(|&probability| probability != 1.0),
         }
     }
@@ -198,8 +212,18 @@ impl RowRecord {
         self.partition << PARTITION_SHIFT | self.number
     }
 
-    /// Rebuilds the row, with the given `scores` and `layout`.
-    pub fn to_row(&self, scores: &[Score], layout: LayoutId) -> Row {
+    /// The row's values in a job with this `schema`. The computed ones get their types back.
+    fn typed_values(&self, schema: &Schema) -> Vec<Value<'_>> {
+        let (query, is_of_rows) = (&schema.query, schema.entities.is_none());
+        let value = |(at, text)| match query.operands.get(at) {
+            Some(operand) if is_of_rows && Operand::is_computed(operand) => query.typed(at, text),
+            _ => text,
+        };
+        self.values.iter().map(|text| Value::Text(text)).enumerate().map(value).collect()
+    }
+
+    /// Rebuilds the row, with the given `values`, `scores` and `layout`.
+    pub fn to_row(&self, values: Vec<Value>, scores: &[Score], layout: LayoutId) -> Row {
         // Normalise the key, because an older checkpoint may hold a number such as `7.0` as the input wrote it.
         let ((value, table), mut latest_by) = (split_table(&self.latest_by), ByteBuf::new());
         write_plain_key(value, &mut latest_by);
@@ -216,12 +240,8 @@ impl RowRecord {
             probability: self.probability.unwrap_or(1.0),
             layout,
         };
-        let texts = [&self.key, &self.id, &latest_by].into_iter().chain(&self.values);
-        draft.with_texts(
-            &self.record,
-            texts.map(|text| &text[..]),
-            self.selected.iter().map(|text| &text[..]),
-        )
+        let selected = self.selected.iter().map(|text| Value::Text(text));
+        draft.with_parts(&self.record, [&self.key, &self.id, &latest_by], values, selected)
     }
 }
 
@@ -272,22 +292,21 @@ impl Records<StoredRows> {
                 last = Some((of, reading(saved.query, spelling)?));
             }
             let (_, (schema, spelling)) = last.as_ref()?;
-            let text = |field: usize| saved.values.get(field).map_or(&[][..], |text| text);
+            let values = saved.typed_values(schema);
             // Where there are pools, the table of `--latest-by` has no scores.
             let is_of_table = matches!(
                 saved.state,
                 Some(EventKind::Arrives | EventKind::Latest | EventKind::Replaced(_))
             );
-            let scores = saved.ranked.then(|| {
-                match schema.entities.is_some() || is_of_table && shares_table {
-                    true => Ok(vec![PARTIAL]),
-                    false => schema.query.score_texts(text, spelling),
-                }
-            });
+            let scores = match schema.entities.is_some() || is_of_table && shares_table {
+                _ if !saved.ranked => Vec::new(),
+                true => vec![PARTIAL],
+                false => schema.query.score_values(&values, spelling)?,
+            };
             // An entity's row comes from no input, so it has no layout.
             let layout =
                 if schema.entities.is_some() && saved.record.is_empty() { 0 } else { *layout };
-            let row = saved.to_row(&scores.transpose().ok()?.unwrap_or_default(), layout);
+            let row = saved.to_row(values, &scores, layout);
             match saved.state {
                 Some(kind) => events.push(Event { row, kind, query: saved.query }),
                 None => sample.push(row),

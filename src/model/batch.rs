@@ -13,7 +13,7 @@ use super::envelope::Envelope;
 use super::error::{Error, Place};
 use super::problem::Cause;
 use super::spelling::cell::Spelling;
-use super::value::Type;
+use super::value::{Type, Value};
 
 /// What becomes of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -34,8 +34,13 @@ pub enum RowStatus {
 /// Typed columns of the job's fields. A field is identified by its position.
 pub trait Cells {
     fn column(&self, field: usize, wanted: Type) -> Column;
-    /// One value as it was written, for a message or a surviving row.
+    /// One value as it was written, for a message or an id.
     fn text(&self, row: usize, field: usize) -> &[u8];
+    /// One value for a surviving row to keep: its text, unless the cell is a number or a boolean with its own type.
+    #[inline]
+    fn value(&self, row: usize, field: usize) -> Value<'_> {
+        Value::Text(self.text(row, field))
+    }
     /// Whether a missing value is a list without elements.
     fn is_empty_list(&self, _row: usize, _field: usize) -> bool {
         false

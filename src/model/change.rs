@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use num_bigint::BigUint;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -154,8 +155,8 @@ pub enum Change<R> {
     Groups(Box<GroupChange<R>>),
     /// Every group, left for the reader to list one at a time.
     AllGroups(Box<GroupSet<R>>),
-    /// The new number of groups, in decimal.
-    Count(String),
+    /// The new number of groups.
+    Count(BigUint),
     /// The new size of a skyline, and its hypervolume.
     Measure(Measured),
 }

@@ -17,6 +17,7 @@ mod event;
 mod interrupt;
 mod key;
 mod numbering;
+mod parts;
 mod prefetch;
 mod preview;
 mod problem;

@@ -3,14 +3,6 @@
 //! A chunk lives for as long as any of its rows does, so one row can keep up to 1,023 dropped rows in memory. Code
 //! that holds many rows and drops them one by one must call [`Ranked::compact`] now and then. An index, which holds
 //! rows for long, calls [`Ranked::detach`] on each.
-//!
-//! A row's texts are stored in this order, each after a 32-bit word that gives its length:
-//!
-//! ```text
-//! record, key, id, --latest-by value, the query's values..., SELECTED, selected values...
-//! ```
-//!
-//! A text that lies within the record is usually not copied. Its word then points into the record: see `WITHIN`.
 
 use std::cell::Cell;
 
@@ -22,14 +14,12 @@ use triomphe::ThinArc;
 use super::chunk::{Chunk, Columns, Draft, Head, LayoutId};
 use super::clock::Tick;
 use super::envelope::Provenance;
+use super::parts::{PartReader, PartWriter};
 use super::prefetch::prefetch;
 use super::ranked::Ranked;
 use super::score::{Score, Vector};
+use super::value::Value;
 
-/// Set in the word of a text that lies within the record. The other bits are 16 of offset, then 15 of length.
-const WITHIN: u32 = 1 << 31;
-/// The word between the query's values and the selected ones. No text is this long, so `next_part` stops here.
-const SELECTED: u32 = WITHIN - 1;
 /// Set in `Place::at` for a row that has no scores.
 const FILTERED: u16 = 1 << 15;
 /// A chunk is full at `CHUNK_ROWS` rows or `CHUNK_TEXT` bytes of text. Both keep the fields of `Place` within 16
@@ -39,8 +29,8 @@ const CHUNK_TEXT: usize = 48 << 10;
 
 /// All that later stages and the output need of a row. Clones share its chunk.
 ///
-/// Its texts are its record, key, id and `--latest-by` value, the query's values, and the values that are
-/// selected. Each text has a word that gives its length, or where in the record it lies.
+/// It holds its record, key, id and `--latest-by` value, the query's values, and the values that are selected.
+/// A value is a text only if it was read as one. A computed number or time keeps its type.
 #[derive(Clone)]
 pub struct Row {
     chunk: Chunk,
@@ -83,48 +73,31 @@ impl Packer {
         done
     }
 
-    /// Adds the row of `record`. The `others` are its key, id and `--latest-by` value, and then the query's values.
+    /// Adds the row of `record`. Its `names` are its key, id and `--latest-by` value.
     #[inline]
     pub fn push<'a>(
         &mut self,
         draft: &Draft,
-        record: &'a [u8],
-        others: impl IntoIterator<Item = &'a [u8]>,
-        selected: impl IntoIterator<Item = &'a [u8]>,
+        record: &[u8],
+        names: [&[u8]; 3],
+        values: impl IntoIterator<Item = Value<'a>>,
+        selected: impl IntoIterator<Item = Value<'a>>,
     ) {
         self.push_with(draft, |bytes| {
-            bytes.extend_from_slice(&(record.len() as u32).to_le_bytes());
-            bytes.extend_from_slice(record);
-            let add = |part: &[u8], bytes: &mut Vec<u8>| {
-                let offset = part.as_ptr().addr().wrapping_sub(record.as_ptr().addr());
-                if offset < record.len().min(1 << 16)
-                    && part.len() <= (record.len() - offset).min(0x7fff)
-                {
-                    let word = WITHIN | (offset << 15 | part.len()) as u32;
-                    bytes.extend_from_slice(&word.to_le_bytes());
-                } else {
-                    bytes.extend_from_slice(&(part.len() as u32).to_le_bytes());
-                    if !part.is_empty() {
-                        bytes.extend_from_slice(part);
-                    }
-                }
-            };
-            let mut has_key = None;
-            others.into_iter().for_each(|part| {
-                has_key.get_or_insert(!part.is_empty());
-                add(part, bytes);
-            });
-            for (position, part) in selected.into_iter().enumerate() {
+            let mut parts = PartWriter::new(record, bytes);
+            names.iter().for_each(|name| parts.text(name));
+            values.into_iter().for_each(|value| parts.value(value));
+            for (position, value) in selected.into_iter().enumerate() {
                 if position == 0 {
-                    bytes.extend_from_slice(&SELECTED.to_le_bytes());
+                    parts.start_selected();
                 }
-                add(part, bytes);
+                parts.value(value);
             }
-            has_key == Some(true)
+            !names[0].is_empty()
         });
     }
 
-    /// `write` appends the row's texts, and returns whether the row may have a key.
+    /// `write` appends the row's parts, and returns whether the row may have a key.
     #[inline]
     fn push_with(&mut self, draft: &Draft, write: impl FnOnce(&mut Vec<u8>) -> bool) {
         let Columns { texts, .. } = &self.columns;
@@ -173,14 +146,15 @@ impl Packer {
 }
 
 impl Draft<'_> {
-    /// The row in a chunk of its own, with texts as [`Packer::push`] takes them.
-    pub fn with_texts<'a>(
+    /// The row in a chunk of its own, with parts as [`Packer::push`] takes them.
+    pub fn with_parts<'a>(
         self,
-        record: &'a [u8],
-        others: impl IntoIterator<Item = &'a [u8]>,
-        selected: impl IntoIterator<Item = &'a [u8]>,
+        record: &[u8],
+        names: [&[u8]; 3],
+        values: impl IntoIterator<Item = Value<'a>>,
+        selected: impl IntoIterator<Item = Value<'a>>,
     ) -> Row {
-        Packer::single(|packer| packer.push(&self, record, others, selected))
+        Packer::single(|packer| packer.push(&self, record, names, values, selected))
     }
 }
 
@@ -226,23 +200,15 @@ impl Row {
         self.chunk.ticks(self.at())[0]
     }
 
-    /// All its texts, as they are laid out.
+    /// All its parts, as they are laid out.
     #[inline]
     pub fn texts(&self) -> &[u8] {
         &self.chunk.texts()[self.place.start.into()..][..self.place.length as usize]
     }
 
-    #[inline]
-    fn parts(&self) -> impl Iterator<Item = &[u8]> {
-        let (all, mut rest) = (self.texts(), self.texts());
-        std::iter::from_fn(move || next_part(all, &mut rest))
-    }
-
     #[inline(always)]
     fn part(&self, position: usize) -> &[u8] {
-        let mut parts = self.parts();
-        (0..position).for_each(|_| _ = parts.next());
-        parts.next().unwrap_or_default()
+        PartReader::new(self.texts(), position).next_text().unwrap_or_default()
     }
 
     /// Its `--latest-by` value.
@@ -257,41 +223,47 @@ impl Row {
         self.part(0)
     }
 
-    /// The text of each of the query's fields.
-    pub fn values(&self) -> impl Iterator<Item = &[u8]> {
-        self.parts().skip(4)
+    /// The value of each of the query's operands. A text is as the input spells it, and is empty if it is missing.
+    pub fn values(&self) -> impl Iterator<Item = Value<'_>> {
+        PartReader::new(self.texts(), 4)
     }
 
-    /// The text of each field that `--select` and `--sort` read.
-    pub fn selected(&self) -> impl Iterator<Item = &[u8]> {
-        let (all, mut rest) = (self.texts(), self.texts());
-        while next_part(all, &mut rest).is_some() {}
-        std::iter::from_fn(move || next_part(all, &mut rest))
+    /// One of its [`values`](Self::values).
+    pub fn value(&self, operand: usize) -> Value<'_> {
+        self.values().nth(operand).unwrap_or(Value::Missing)
+    }
+
+    /// The value of each field that `--select` and `--sort` read.
+    pub fn selected(&self) -> impl Iterator<Item = Value<'_>> {
+        let mut parts = PartReader::new(self.texts(), 4);
+        parts.by_ref().for_each(drop);
+        parts
     }
 
     /// Where the row is from, if it is kept as history.
     pub fn provenance(&self) -> Option<Provenance> {
-        Provenance::from_text(self.selected().last()?)
+        Provenance::from_text(self.selected().last()?.text())
     }
 
     /// A copy of the row with a query's `scores`, which `joins` that query at the given tick. The copy keeps only
     /// the first `values` of the query's values, and no `--latest-by` value.
     pub fn rescored(&self, scores: &[Score], joins: Tick, values: usize) -> Row {
-        let others = [self.key(), self.id(), &[]].into_iter().chain(self.values().take(values));
-        Draft { joins, ..self.draft(scores) }.with_texts(self.record(), others, self.selected())
+        let (draft, names) = (Draft { joins, ..self.draft(scores) }, [self.key(), self.id(), &[]]);
+        draft.with_parts(self.record(), names, self.values().take(values), self.selected())
     }
 
     /// The same row under another key, id and number.
     pub fn renamed(&self, key: &[u8], id: &[u8], n: u64) -> Row {
-        let (others, scores) =
-            ([key, id, self.latest_by()].into_iter().chain(self.values()), self.scores());
-        Draft { n, ..self.draft(&scores) }.with_texts(self.record(), others, self.selected())
+        let (names, scores) = ([key, id, self.latest_by()], self.scores());
+        let draft = Draft { n, ..self.draft(&scores) };
+        draft.with_parts(self.record(), names, self.values(), self.selected())
     }
 
     /// A copy of the row with one more selected text.
     pub fn with_last_text(&self, text: &[u8]) -> Row {
-        let (scores, selected) = (self.scores(), self.selected().chain([text]));
-        self.draft(&scores).with_texts(self.record(), self.parts().skip(1), selected)
+        let (names, scores) = ([self.key(), self.id(), self.latest_by()], self.scores());
+        let selected = self.selected().chain([Value::Text(text)]);
+        self.draft(&scores).with_parts(self.record(), names, self.values(), selected)
     }
 
     /// Touches rows that are about to be read, so that their cache misses overlap.
@@ -310,19 +282,6 @@ impl Row {
     pub fn is_filtered(&self) -> bool {
         self.place.at & FILTERED != 0
     }
-}
-
-/// Takes the next text from the `rest` of `all` the texts of a row.
-#[inline(always)]
-fn next_part<'a>(all: &'a [u8], rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let (word, part);
-    (word, *rest) =
-        rest.split_first_chunk().map(|(word, rest)| (u32::from_le_bytes(*word), rest))?;
-    if word & WITHIN != 0 {
-        return all.get(4 + (word >> 15 & 0xffff) as usize..)?.get(..word as usize & 0x7fff);
-    }
-    (part, *rest) = rest.split_at_checked(word as usize)?;
-    Some(part)
 }
 
 impl Ranked for Row {

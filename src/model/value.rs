@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::io::Write;
 
+use bumpalo::Bump;
+
 use super::clock::{Tick, format_time};
 use super::decimal::Decimal;
 use super::key::key_parts;
@@ -111,6 +113,38 @@ impl<'a> Value<'a> {
             (.., Some(float)) => write!(out, "{float:e}"),
             (.., None) => Ok(()),
         };
+    }
+
+    /// The value as a result has it. A number is then a whole number of 64 bits, or else a float.
+    #[inline]
+    pub fn rounded(self) -> Value<'a> {
+        let (Value::Number(_) | Value::Decimal(_), Some(number)) = (self, self.number()) else {
+            return self;
+        };
+        match number {
+            _ if number.nearest.is_nan() => Value::Missing,
+            // Adding zero turns -0 into 0.
+            Number { nearest, remainder: 0 } => Value::Number((nearest + 0.0).into()),
+            _ => Value::Number(number.as_whole().map_or(number.nearest.into(), Number::whole)),
+        }
+    }
+
+    /// The value for people: a text as [`display`] gives it, and any other value as it is written.
+    pub fn shown(self) -> Cow<'a, str> {
+        if let Value::Text(text) = self {
+            return display(text);
+        }
+        let mut text = Vec::new();
+        self.write(&mut text);
+        String::from_utf8(text).unwrap_or_default().into()
+    }
+
+    /// The text itself, or any other value written into `arena`. For a query that reads a number as a text.
+    pub fn text_in(self, arena: &'a Bump) -> &'a [u8] {
+        match self {
+            Value::Missing | Value::Text(_) => self.text(),
+            _ => arena.alloc_slice_copy(self.shown().as_bytes()),
+        }
     }
 
     /// Its text; empty if it is none.

@@ -10,8 +10,9 @@ use super::settings::OutputSettings;
 use crate::kernel::gskyline::aggregate;
 use crate::kernel::plan::Goal;
 use crate::model::{
-    Datum, GroupAggregate, JsonObject, LayoutId, QueryId, Ranked, Row, Spelling, Type, Value,
-    display, key_parts, last_row, needs_no_escape, row_label, write_plain_string, write_string,
+    Column, Datum, GroupAggregate, JsonObject, LayoutId, QueryId, Ranked, Row, Spelling, Type,
+    Value, display, key_parts, last_row, needs_no_escape, row_label, write_plain_string,
+    write_string,
 };
 use crate::query::expressions::expression::Operand;
 use crate::query::many::roster::Named;
@@ -96,7 +97,11 @@ impl Describer {
     }
 
     pub fn format(&self, id: LayoutId) -> &dyn Format {
-        self.known.get(&id).map_or(&*PLAIN_JSON, |known| self.layouts[known.position].format())
+        self.layout(id).map_or(&*PLAIN_JSON, Layout::format)
+    }
+
+    fn layout(&self, id: LayoutId) -> Option<&Layout> {
+        self.known.get(&id).map(|known| &self.layouts[known.position])
     }
 
     /// The names of a layout's columns; none for JSON.
@@ -157,28 +162,22 @@ impl Describer {
                 return Some(Value::Number(aggregate::sum(scores, preference.prefers_higher())));
             }
             let worst = members.iter().max_by_key(|row| row.scores().get(at).copied())?;
-            self.number(worst, preference.operand)
+            self.column(&[worst], preference.operand, Type::Number)
+                .get(0)
+                .ok()
+                .map(Value::without_text)
         };
         let values = query.preferences.iter().enumerate().map(of_preference);
         values.map(|value| style.datum(value.unwrap_or(Value::Missing))).collect()
     }
 
-    /// The row's value of the query's `operand`, if that value is a number, a time or a boolean.
-    pub fn number(&self, row: &Row, operand: usize) -> Option<Value<'static>> {
-        let spelling = self.schema().query.operands[operand].spelling(&self.spelling(row));
-        spelling.read(row.values().nth(operand)?, Type::Number).ok().map(Value::without_text)
-    }
-
-    /// The row's value of a computed `operand` of the query, with the type that the expression gives.
-    pub fn computed<'a>(&self, row: &'a Row, operand: usize) -> Datum<'a> {
-        let query = &self.schema().query;
-        let is_ranked_as_text = |own: &Preference| own.operand == operand && own.wants().is_text();
-        let is_text = !query.operands[operand].expr.kind().is_numeric()
-            && query.preferences.iter().any(is_ranked_as_text);
-        match self.number(row, operand) {
-            Some(value) if !is_text => Style::Scalar.datum(value),
-            _ => Datum::filled(display(row.values().nth(operand).unwrap_or_default())),
-        }
+    /// The values of the query's `operand` in `rows` of one input, as the type `wanted`.
+    pub fn column(&self, rows: &[&Row], operand: usize, wanted: Type) -> Column {
+        let schema = self.schema();
+        let field =
+            schema.query.operands[operand].expr.field().filter(|_| schema.entities.is_none());
+        let spelling = field.map_or_else(Spelling::default, |_| self.spelling(rows[0]));
+        spelling.column_of(rows.len(), field.unwrap_or(0), wanted, |row| rows[row].value(operand))
     }
 
     /// Whether the job has `--select`.
@@ -203,8 +202,7 @@ impl Describer {
 
     /// Whether the values in the row's [`record`](Self::record) have types. The cells of CSV are all texts.
     pub fn has_types(&self, row: &Row) -> bool {
-        let layout = self.known.get(&row.layout()).map(|known| &self.layouts[known.position]);
-        self.selects() || !matches!(layout, Some(Layout::Csv(_)))
+        self.selects() || !matches!(self.layout(row.layout()), Some(Layout::Csv(_)))
     }
 
     /// The row as an object: the items of `--select`, or without that flag all of the row's fields.
@@ -256,19 +254,30 @@ impl Describer {
 
     /// The names and texts of the row's fields, for display to people. With `--select`, only the selected items.
     pub fn details(&self, row: &Row) -> Vec<(String, String)> {
+        let text = |(name, value): (Cow<str>, Datum)| (name.into(), value.text().into());
+        self.typed_details(row).into_iter().map(text).collect()
+    }
+
+    /// The [`details`](Self::details) as values. Those of CSV and JSON are texts, as the input spells them.
+    pub fn typed_details<'a>(&'a self, row: &'a Row) -> Vec<(Cow<'a, str>, Datum<'a>)> {
         if self.selects() {
-            let texts = self.selected(row, Style::Shown).map(|value| value.text().into_owned());
-            return self.selected_names().cloned().zip(texts).collect();
+            let values = self.selected(row, Style::Shown);
+            return self.selected_names().map(Cow::from).zip(values).collect();
         }
         if self.schema().entities.is_some() {
             let fields = self.fields(row).into_iter();
-            let plain = fields.filter(|(_, value)| !matches!(value, Datum::List(_)));
-            return plain.map(|(name, value)| (name.into(), value.text().into())).collect();
+            return fields.filter(|(_, value)| !matches!(value, Datum::List(_))).collect();
         }
         let format = self.format(row.layout());
-        let cells = format.cells(row.record()).into_iter().map(Cow::into_owned);
-        let names = self.column_names(row.layout()).iter().cloned();
-        names.zip(cells).chain(format.members(row.record())).collect()
+        let names = self.column_names(row.layout()).iter().map(Cow::from);
+        if let Some(Layout::Typed(_)) = self.layout(row.layout())
+            && let Some(Datum::Object(cells)) = format.object(row.record())
+        {
+            return names.zip(cells.into_iter().map(|(_, value)| value)).collect();
+        }
+        let members = format.members(row.record()).into_iter();
+        let members = members.map(|(name, text)| (name.into(), Datum::Text(text.into())));
+        names.zip(format.cells(row.record()).into_iter().map(Datum::Text)).chain(members).collect()
     }
 }
 

@@ -1,5 +1,7 @@
 //! A line of a result, as it reaches the sink.
 
+use num_bigint::BigUint;
+
 use crate::model::{Datum, GroupScore, Measured, Ranked, Row, RowChange, Tick, Value, format_time};
 
 /// One line of output.
@@ -75,7 +77,7 @@ pub enum Body<'a> {
     Row(&'a RowChange<Row>),
     /// The members, as positions in a list of rows, and the score.
     Group(&'a [u32], &'a [Row], Option<GroupScore>),
-    Count(&'a str),
+    Count(&'a BigUint),
     Measure(&'a Measured),
     /// The id of a row, or the sorted ids of a group; and their rows, if they enter with `--select`.
     Ids(&'a [String], &'a [Row]),

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 use std::collections::btree_map::{BTreeMap, Entry};
 
 use foldhash::HashMap;
+use num_bigint::BigUint;
 
 use super::describe::Describer;
 use super::settings::Emit;
@@ -116,7 +117,7 @@ impl KeptResult {
                 Change::Row(RowChange { enters: false, reason: Reason::Removed, ..change.clone() })
             });
             let total = result.total.iter().map(|total| match total {
-                Change::Count(_) => Change::Count("0".to_owned()),
+                Change::Count(_) => Change::Count(BigUint::ZERO),
                 _ => Change::Measure(NOTHING_MEASURED.clone()),
             });
             rows.chain(result.groups(false, usize::MAX)).chain(total).collect()
@@ -159,7 +160,7 @@ impl KeyResult {
                 }
                 note(&[&change.row]);
             }
-            Change::Count(count) => self.total = (count != "0").then(|| change.clone()),
+            Change::Count(count) => self.total = (*count != BigUint::ZERO).then(|| change.clone()),
             Change::Measure(measured) => self.total = (measured.size > 0).then(|| change.clone()),
             Change::Groups(groups) if groups.enters != enters => {}
             Change::AllGroups(_) if !enters => {}

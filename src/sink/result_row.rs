@@ -39,7 +39,9 @@ impl<'a> ResultRow<'a> {
             (_, Body::Empty) => return None,
             (Role::Op, _) => Datum::Text(entry.op()?.into()),
             (Role::Key, _) => key_datum(entry.key),
-            (Role::Count, Body::Count(count)) => Datum::number(count.into()),
+            (Role::Count, Body::Count(count)) => count
+                .try_into()
+                .map_or_else(|_| Datum::Decimal(count.to_string().into()), Datum::Integer),
             (Role::Size, Body::Measure(measured)) => Datum::Integer(measured.size.into()),
             (Role::Hypervolume, Body::Measure(measured)) if style == Style::Nested => {
                 Datum::Float(measured.volume)

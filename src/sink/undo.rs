@@ -15,6 +15,7 @@
 //! first once the checkpoint is complete. After a crash in between, the second log takes the reader back to the new
 //! checkpoint. If that checkpoint was never completed, the first log then takes the reader back to the old one.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::hash::BuildHasher;
 use std::io::{BufReader, BufWriter, Seek, Write};
@@ -22,13 +23,16 @@ use std::path::{Path, PathBuf};
 
 use ciborium::de::from_reader_with_recursion_limit;
 use foldhash::HashMap;
+use num_bigint::BigUint;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::entry::{Body, OutputLine};
 use super::file::{private, sync_entry};
 use super::written::Written;
-use crate::model::{Datum, Error, GroupScore, NOTHING_MEASURED, Ranked, Reason, Row, RowChange};
+use crate::model::{
+    Datum, Error, GroupScore, NOTHING_MEASURED, Ranked, Reason, Row, RowChange, Value,
+};
 use crate::source::decoding::members::typed_members;
 
 /// How deep a record may nest. Each level of a [`Datum`] takes three, so the default of 256 is too few.
@@ -176,7 +180,7 @@ impl UndoLog {
                 Body::Row(&row)
             }
             // A count or a measure is only reset to 0 here. `Feed::begin` then writes its value at the checkpoint.
-            Body::Count(_) => Body::Count("0"),
+            Body::Count(_) => Body::Count(&BigUint::ZERO),
             Body::Measure(..) => Body::Measure(&NOTHING_MEASURED),
             other => other,
         };
@@ -219,9 +223,9 @@ fn identity(entry: &OutputLine, query: Option<&str>, hasher: &impl BuildHasher) 
         (row.n(), row.id())
     }
     // An entity has no record. Its aggregates tell its rows apart.
-    fn content(row: &Row) -> (&[u8], Vec<&[u8]>) {
-        let record = row.record();
-        (record, if record.is_empty() { row.selected().collect() } else { Vec::new() })
+    fn content(row: &Row) -> (&[u8], Vec<Cow<'_, str>>) {
+        let (record, aggregates) = (row.record(), row.selected().map(Value::shown));
+        (record, if record.is_empty() { aggregates.collect() } else { Vec::new() })
     }
     let key = (query, entry.key);
     match entry.body {

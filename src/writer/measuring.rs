@@ -9,7 +9,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::Writer;
-use crate::model::{Change, Datum, Measure, Number, QueryId, Ranked, Report, Row, Unit, Value};
+use crate::model::{
+    Change, Datum, Measure, Number, QueryId, Ranked, Report, Row, Type, Unit, Value,
+};
 use crate::query::results::costs::Ranges;
 use crate::query::results::gauges::{Gauges, Ruler};
 use crate::query::results::selected::Style;
@@ -18,7 +20,6 @@ use crate::runtime::context::{Context, OutputMode};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
 use crate::sink::entry::Label;
-use crate::sink::plot::axis::Axis;
 
 /// The rows of `parts`, each with whether it enters.
 pub fn changed_rows(parts: &[Report]) -> impl Iterator<Item = (&Row, bool)> {
@@ -46,8 +47,9 @@ pub fn fitted_ruler(fronts: &[&Row], describer: &Describer) -> Option<Ruler> {
         Ruler::given(measures, &settings.interrupt).fitted(&ranges, settings.normalizes);
     let shown = |(preference, cost): (&Preference, &Number)| {
         let first = fronts.iter().find_map(|&row| {
-            let value = describer.number(row, preference.operand)?;
-            value.number().map(|_| (value, Axis::read(preference, &[row], describer).0.unit))
+            let column = describer.column(&[row], preference.operand, Type::Number);
+            let (value, unit) = (column.get(0).ok()?, column.unit(0).cloned().unwrap_or_default());
+            value.number().map(|_| (value.without_text(), unit))
         });
         let value = preference.sign() * cost.nearest;
         match first {

@@ -1,5 +1,7 @@
 //! Writes a whole result: the last, a snapshot, or that of a tumbling window.
 
+use num_bigint::BigUint;
+
 use super::output_order::{each_group, result_rows};
 use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{Change, Error, NOTHING_MEASURED, Ranked, Report, Row, RowChange};
@@ -57,14 +59,14 @@ fn each_other_line(
 ) -> Result<(), Halt> {
     if parts.is_empty() && period.is_none() && settings.schema.key.is_none() {
         if matches!(settings.goal, Goal::Groups { form: GroupForm::Count, .. }) {
-            return visit(&OutputLine::new(&[], Body::Count("0")));
+            return visit(&OutputLine::new(&[], Body::Count(&BigUint::ZERO)));
         }
         if settings.is_measure {
             return visit(&OutputLine::new(&[], Body::Measure(&NOTHING_MEASURED)));
         }
     }
     each_group(parts, settings.goal, settings.shortlist.limit, |entry| match entry.body {
-        Body::Count("0") if period.is_some() => Ok(()),
+        Body::Count(count) if *count == BigUint::ZERO && period.is_some() => Ok(()),
         _ => visit(&OutputLine { period, ..entry }),
     })
 }

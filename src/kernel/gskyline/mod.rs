@@ -120,7 +120,7 @@ impl<R: Ranked> GSkyline<R> {
                     _ => count::groups(points, dsg, k)?,
                 };
                 if self.once || count != self.count {
-                    changes.push(Change::Count(count.to_string()));
+                    changes.push(Change::Count(count.clone()));
                 }
                 self.count = count;
             }

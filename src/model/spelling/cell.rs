@@ -6,6 +6,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use bumpalo::Bump;
+
 use super::conventions::{Conventions, DecimalMark, Holds, Letters};
 use super::quantity::Quantities;
 use super::time_spelling::TimeSpelling;
@@ -242,6 +244,39 @@ impl Spelling {
             })
         };
         let mut column = Column::new(Values::Floats((0..rows).map(float).collect()));
+        own.fill(&mut column, &left, field, wanted, text);
+        column
+    }
+
+    /// As `column`, for a field in which a row's `value` may have its type already. Such a value is taken as it is,
+    /// unless it is wanted as another type, or a flag such as `--null` may give it another meaning.
+    pub fn column_of<'a>(
+        &self,
+        rows: usize,
+        field: usize,
+        wanted: Type,
+        value: impl Fn(usize) -> Value<'a>,
+    ) -> Column {
+        let arena = Bump::new();
+        let text = |row| value(row).text_in(&arena);
+        let are_texts = || (0..rows).all(|row| matches!(value(row), Value::Text(_)));
+        if wanted.is_text() || self.has_nulls() || are_texts() {
+            return self.column(rows, field, wanted, text);
+        }
+        let (own, mut left) = (self.of_field(field), Vec::new());
+        let mut column = Column::new(Values::Floats(vec![0.0; rows]));
+        for row in 0..rows {
+            match (value(row), wanted) {
+                (Value::Text(_), _) => left.push(row),
+                (typed @ (Value::Missing | Value::Time(_)), _)
+                | (typed, Type::Number | Type::Decimal)
+                    if own.is_plain() =>
+                {
+                    column.set(row, Ok(typed))
+                }
+                _ => left.push(row),
+            }
+        }
         own.fill(&mut column, &left, field, wanted, text);
         column
     }

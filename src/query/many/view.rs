@@ -7,7 +7,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::model::Envelope;
-use crate::model::{Batch, Cells, Column, Counts, InputCells, Place, Spelling, Suspect, Type};
+use crate::model::{
+    Batch, Cells, Column, Counts, InputCells, Place, Spelling, Suspect, Type, Value,
+};
 
 pub struct SharedBlock {
     cells: Rc<dyn InputCells>,
@@ -88,6 +90,10 @@ impl Cells for View {
 
     fn text(&self, row: usize, field: usize) -> &[u8] {
         self.cells().text(self.rows[row] as usize, self.field(field))
+    }
+
+    fn value(&self, row: usize, field: usize) -> Value<'_> {
+        self.cells().value(self.rows[row] as usize, self.field(field))
     }
 
     fn is_empty_list(&self, row: usize, field: usize) -> bool {

@@ -2,9 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::model::{
-    Datum, LIST_MARK, Score, Value, display, elements, key_parts, lossy, small_whole,
-};
+use crate::model::{Datum, LIST_MARK, Score, Value, display, elements, key_parts, lossy};
 
 /// How an output wants its values. The list `[1, 2]` and the size `2 kB` show the difference.
 #[derive(Clone, Copy, PartialEq)]
@@ -119,27 +117,23 @@ fn nested(text: &[u8]) -> Datum<'static> {
     }
 }
 
-/// The value that a row's text spells, where the query does not say which type it has: an element of a
-/// list, or a value that an entity takes from a row. `007` stays a text, since JSON has no such number.
-pub fn spelled(text: &[u8]) -> Datum<'_> {
+/// A value that an entity has kept, for a result.
+pub fn kept_datum(value: Value<'_>) -> Datum<'_> {
+    if let Value::Text(text) = value { spelled(text) } else { Style::Nested.datum(value) }
+}
+
+/// The value that a text of the input spells, where the query does not say which type it has: an element of a list,
+/// or an entity's id or `last(name)`. `007` stays a text, since JSON has no such number.
+fn spelled(text: &[u8]) -> Datum<'_> {
     let is_number = || serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok();
     match (text, key_parts(text)) {
         (_, Some(parts)) => Datum::List(parts.map(|part| spelled(&part).into_owned()).collect()),
         ([LIST_MARK, ..], _) => Datum::List(elements(text).map(spelled).collect()),
-        ([] | b"inf" | b"-inf", _) => numeric(text),
+        ([], _) => Datum::Missing,
+        (b"inf", _) => Datum::Float(f64::INFINITY),
+        (b"-inf", _) => Datum::Float(f64::NEG_INFINITY),
         (b"true" | b"false", _) => Datum::Boolean(text == b"true"),
-        ([b'0'..=b'9' | b'-', ..], _) if is_number() => numeric(text),
+        ([b'0'..=b'9' | b'-', ..], _) if is_number() => Datum::number(lossy(text)),
         _ => Datum::Text(lossy(text)),
-    }
-}
-
-/// The value of a text that is known to be a number or missing, such as a sum that a row has kept.
-pub fn numeric(text: &[u8]) -> Datum<'_> {
-    match text {
-        [] => Datum::Missing,
-        b"inf" => Datum::Float(f64::INFINITY),
-        b"-inf" => Datum::Float(f64::NEG_INFINITY),
-        _ if let Some(whole) = small_whole(text) => Datum::Integer(whole.into()),
-        _ => Datum::number(lossy(text)),
     }
 }

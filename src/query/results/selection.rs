@@ -1,7 +1,9 @@
-//! `--select`, `--sort` and `--along`. A row keeps the texts of the fields that these flags read. The expressions are
+//! `--select`, `--sort` and `--along`. A row keeps the values of the fields that these flags read. The expressions are
 //! evaluated only for the rows that are written.
 
 use std::iter::repeat;
+
+use bumpalo::Bump;
 
 use super::selected::{Selected, Style};
 use crate::model::{
@@ -30,7 +32,7 @@ pub fn with_merits(row: &Row, merits: [f64; 3]) -> Row {
 }
 
 fn merit_of(row: &Row, merit: Merit) -> Option<f64> {
-    let floats = row.selected().last()?.strip_prefix(&[MERITS_MARK])?.as_chunks().0;
+    let floats = row.selected().last()?.text().strip_prefix(&[MERITS_MARK])?.as_chunks().0;
     Some(f64::from_le_bytes(*floats.get(merit as usize)?)).filter(|value| !value.is_nan())
 }
 
@@ -67,7 +69,7 @@ pub struct Selection {
     pub along: Option<Operand>,
     /// The functions such as `crowding()` that any item calls. The rows must then go through [`with_merits`].
     pub merits: Vec<Merit>,
-    /// The fields whose texts a row keeps. An entity keeps all its aggregates instead.
+    /// The fields whose values a row keeps. An entity keeps all its aggregates instead.
     pub fields: Vec<usize>,
     /// The field that is the rows' time, which may be an epoch number.
     pub times: Vec<usize>,
@@ -188,52 +190,57 @@ impl Selection {
         self.operands().take(count).map(|operand| &operand.expr)
     }
 
-    /// The texts for a row of `batch` to keep. A field `is_ambiguous` if its name is also an expression.
-    pub fn texts<'a>(
+    /// The values for a row of `batch` to keep. A field `is_ambiguous` if its name is also an expression.
+    pub fn fields_of<'a>(
         &'a self,
         batch: &'a Batch,
         row: usize,
         is_ambiguous: impl Fn(usize) -> bool,
-    ) -> impl Iterator<Item = &'a [u8]> {
-        self.fields.iter().map(move |&field| match batch.cells.text(row, field) {
-            _ if is_ambiguous(field) && !batch.counts.present[field] => ABSENT,
-            _ if batch.cells.is_empty_list(row, field) => EMPTY_LIST,
-            text => text,
+    ) -> impl Iterator<Item = Value<'a>> {
+        self.fields.iter().map(move |&field| match batch.cells.value(row, field) {
+            _ if is_ambiguous(field) && !batch.counts.present[field] => Value::Text(ABSENT),
+            _ if batch.cells.is_empty_list(row, field) => Value::Text(EMPTY_LIST),
+            value => value,
         })
     }
 
-    /// Collects the texts that `rows` have kept. All rows must come from one input, which has this `spelling`.
-    pub fn kept<'a>(&'a self, rows: &[&'a Row], spelling: Spelling) -> SelectedTexts<'a> {
+    /// Collects the values that `rows` have kept. All rows must come from one input, which has this `spelling`.
+    pub fn kept<'a>(&'a self, rows: &[&'a Row], spelling: Spelling) -> SelectedCells<'a> {
         let width = rows.first().map_or(0, |row| row.selected().count());
         let fields = if self.of_entities { &Vec::from_iter(0..width) } else { &self.fields };
         let mut places = vec![0; fields.iter().max().map_or(0, |last| last + 1)];
         fields.iter().zip(1..).for_each(|(&field, place)| places[field] = place);
-        let texts = |row: &&'a Row| {
-            [row.id()].into_iter().chain(row.selected().chain(repeat(&[][..])).take(fields.len()))
+        let values = |row: &&'a Row| {
+            let own = row.selected().chain(repeat(Value::Missing)).take(fields.len());
+            [Value::Text(row.id())].into_iter().chain(own)
         };
-        let mut kept = SelectedTexts {
+        let mut kept = SelectedCells {
             selection: self,
             rows: rows.len(),
-            texts: rows.iter().flat_map(texts).collect(),
+            kept: rows.iter().flat_map(values).collect(),
+            arena: Bump::new(),
             width: 1 + fields.len(),
             has: Vec::new(),
             rated: if self.merits.is_empty() { Vec::new() } else { rows.to_vec() },
             places,
             spelling: if self.of_entities { Spelling::default() } else { spelling },
         };
-        kept.has = (0..kept.places.len()).map(|field| kept.marked(0, field) != ABSENT).collect();
+        kept.has =
+            (0..kept.places.len()).map(|field| kept.marked(0, field).text() != ABSENT).collect();
         kept
     }
 }
 
-/// The texts that some rows have kept.
-pub struct SelectedTexts<'a> {
+/// The values that some rows have kept.
+pub struct SelectedCells<'a> {
     selection: &'a Selection,
     rows: usize,
-    /// `width` texts for each row in turn: its id, and then its kept fields.
-    texts: Vec<&'a [u8]>,
+    /// `width` values for each row in turn: its id, and then its kept fields.
+    kept: Vec<Value<'a>>,
     width: usize,
-    /// For each field, its position among a row's texts. `has` says for each field whether the input has it.
+    /// Holds the numbers that have been wanted as texts.
+    arena: Bump,
+    /// For each field, its position among a row's values. `has` says for each field whether the input has it.
     places: Vec<usize>,
     has: Vec<bool>,
     /// The rows themselves, if their merits are needed.
@@ -241,7 +248,7 @@ pub struct SelectedTexts<'a> {
     spelling: Spelling,
 }
 
-impl SelectedTexts<'_> {
+impl SelectedCells<'_> {
     /// The value of `operand` in each row.
     pub fn values(&self, operand: &Operand) -> Vec<Selected> {
         let expr = operand.expr.resolved(&self.has);
@@ -275,14 +282,14 @@ impl SelectedTexts<'_> {
         (0..self.rows).map(value).collect()
     }
 
-    fn marked(&self, row: usize, field: usize) -> &[u8] {
+    fn marked(&self, row: usize, field: usize) -> Value<'_> {
         let place = if field == ENTITY { Some(&0) } else { self.places.get(field) };
         // An entity that has expired has no aggregates.
-        place.map_or(&[], |place| self.texts[row * self.width + place])
+        place.map_or(Value::Missing, |place| self.kept[row * self.width + place])
     }
 }
 
-impl Cells for SelectedTexts<'_> {
+impl Cells for SelectedCells<'_> {
     fn column(&self, field: usize, wanted: Type) -> Column {
         if let Some(merit) = Merit::ALL.into_iter().find(|merit| merit.field() == field) {
             let value =
@@ -291,16 +298,22 @@ impl Cells for SelectedTexts<'_> {
                 Ok(value(row).unwrap_or(Value::Missing))
             });
         }
-        self.spelling.column(self.rows, field, wanted, |row| self.text(row, field))
+        self.spelling.column_of(self.rows, field, wanted, |row| self.value(row, field))
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {
-        let text = self.marked(row, field);
-        if text == ABSENT || text == EMPTY_LIST { &[] } else { text }
+        self.value(row, field).text_in(&self.arena)
+    }
+
+    fn value(&self, row: usize, field: usize) -> Value<'_> {
+        match self.marked(row, field) {
+            Value::Text(ABSENT | EMPTY_LIST) => Value::Text(&[]),
+            value => value,
+        }
     }
 
     fn is_empty_list(&self, row: usize, field: usize) -> bool {
-        self.marked(row, field) == EMPTY_LIST
+        self.marked(row, field).text() == EMPTY_LIST
     }
 
     fn spelling(&self) -> &Spelling {

@@ -4,9 +4,7 @@ use super::entities::PARTIAL;
 use super::scored::ScoredBatch;
 use crate::kernel::accumulator::Accumulator;
 use crate::kernel::partials::Partials;
-use crate::model::{Decimal, Provenance};
-use crate::model::{Draft, Packer, RowStatus, ScoreList, ScoreTable, Value, prefetch};
-use crate::query::expressions::expression::{Expr, Operand};
+use crate::model::{Draft, Packer, Provenance, RowStatus, ScoreList, ScoreTable, Value, prefetch};
 
 /// What is copied of a row.
 #[derive(Clone, Copy)]
@@ -29,16 +27,6 @@ pub enum Texts {
     Aims,
 }
 
-/// A text that reads as exactly this value, whatever the input's spelling is.
-fn exact_text(value: Value) -> Vec<u8> {
-    let mut text = Vec::new();
-    match value.decimal().map(Decimal::parts) {
-        Some((mantissa, exponent)) => text.extend(format!("{mantissa}e{exponent}").bytes()),
-        None => value.write(&mut text),
-    }
-    text
-}
-
 impl ScoredBatch {
     /// Copies a row into `packer`. `draft` gives the row's number and lifetime, and `table` its scores.
     #[inline]
@@ -54,40 +42,37 @@ impl ScoredBatch {
         let time = self.times.get(row).copied().flatten().unwrap_or_default();
         let draft = Draft { time, layout: self.batch.layout, ..draft };
         let provenance = copying.is_history.then(|| self.provenance(row));
-        let provenance = provenance.as_deref();
+        let provenance = provenance.as_deref().map(Value::Text);
         if copying.texts == Texts::LatestBy {
             let draft = Draft { scores: if is_ranked { &[PARTIAL] } else { &[] }, ..draft };
             let record = if copying.is_history { cells.record(row) } else { &[] };
-            return packer.push(&draft, record, [&[], &[], self.latest_by(row)], provenance);
+            return packer.push(&draft, record, [&[], &[], self.latest_by(row)], [], provenance);
         }
         let scores = if is_ranked { table.vector(row) } else { ScoreList::new() };
         let draft = Draft { scores: &scores, probability: table.probability(row), ..draft };
-        let identity = [self.key(row), self.id(row), self.latest_by(row)];
-        let identity = identity.iter().map(|text| *text as &[u8]);
+        let names = [self.key(row), self.id(row), self.latest_by(row)];
         let is_ambiguous = |field: usize| self.schema.fields.mentions[field].is_ambiguous;
-        let selected = self.schema.selection.texts(&self.batch, row, is_ambiguous);
-        let selected = selected.map(|text| text as &[u8]).chain(provenance);
+        let selected = self.schema.selection.fields_of(&self.batch, row, is_ambiguous);
+        let selected = selected.chain(provenance);
         // Under `each(…)`, every key would get a copy of a record that is never written.
         let is_unwritten = !self.schema.selection.items.is_empty() && self.schema.has_each().0;
         let record = if is_unwritten && !copying.is_history { &[] } else { cells.record(row) };
         // A value that is in the record need not be stored again, unless the caller has asked for the values.
-        let operands = self.schema.query.operands.iter();
-        let is_in_record = self.values.iter().all(Option::is_none) && copying.texts != Texts::Aims;
-        if is_in_record && copying.texts == Texts::Record && self.schema.lookups.is_empty() {
-            packer.push(&draft, record, identity, selected)
-        } else if is_in_record {
-            let field = |operand: &Operand| {
-                if let Expr::Field(field) = operand.expr { cells.text(row, field) } else { &[] }
-            };
-            packer.push(&draft, record, identity.chain(operands.map(field)), selected)
-        } else {
-            let mut values = Vec::from_iter((0..operands.len()).map(|at| self.value_text(row, at)));
-            if copying.texts == Texts::Aims {
-                values.extend(table.aimed_values(row).map(|value| exact_text(value).into()));
-            }
-            let others = identity.chain(values.iter().map(|text| &**text));
-            packer.push(&draft, record, others, selected.map(|text| text as &[u8]))
+        let is_in_record =
+            self.values.iter().all(Option::is_none) && self.schema.lookups.is_empty();
+        if is_in_record && copying.texts == Texts::Record {
+            return packer.push(&draft, record, names, [], selected);
         }
+        let values = (0..self.schema.query.operands.len()).map(|operand| self.value(row, operand));
+        let aims = (copying.texts == Texts::Aims).then(|| table.aimed_values(row));
+        let exact = |value| Value::decimal(value).map_or(value, Value::Decimal);
+        packer.push(
+            &draft,
+            record,
+            names,
+            values.chain(aims.into_iter().flatten().map(exact)),
+            selected,
+        )
     }
 
     fn provenance(&self, row: usize) -> Vec<u8> {

@@ -5,7 +5,7 @@
 //! of an aggregate. `EntityCells` presents the aggregates as columns, so the evaluator of rows serves for entities
 //! too.
 
-use std::cell::OnceCell;
+use bumpalo::Bump;
 
 use super::key::Key;
 use super::preference::Missing;
@@ -16,13 +16,13 @@ use crate::kernel::aggregates::Aggregates;
 use crate::model::Target;
 use crate::model::{
     COMPUTED, Cells, Column, Datum, DecimalMark, Draft, Error, Holds, Number, Ranked, Row,
-    RowStatus, Score, ScoreTable, Spelling, TextCells, Tick, Type, Unreadable, Value, Values,
-    display, parse_number, quoted,
+    RowStatus, Score, ScoreTable, Spelling, Tick, Type, Unreadable, Value, Values, display,
+    parse_number, quoted,
 };
 use crate::query::expressions::compare::truth;
 use crate::query::expressions::evaluate::{Evaluator, describe_gap, presence};
-use crate::query::expressions::expression::{Aggregate, Expr, Operand};
-use crate::query::results::selected::{numeric, spelled};
+use crate::query::expressions::expression::{Aggregate, Expr, Kind, Operand};
+use crate::query::results::selected::kept_datum;
 
 /// A placeholder score for a row that is not ranked itself. A row without scores counts as filtered out, so such a
 /// row needs one.
@@ -36,20 +36,20 @@ pub struct Entities {
     pub having: Option<Expr>,
 }
 
-/// The aggregates of some entities at the last report. Numbers become texts only where those are wanted.
+/// The aggregates of some entities at the last report.
 pub struct EntityCells<'a> {
     aggregates: &'a Aggregates,
     slots: &'a [u32],
     /// The position of each of the query's aggregates among those of its pool.
     places: &'a [usize],
-    texts: Vec<OnceCell<TextCells>>,
+    /// Holds the numbers that have been wanted as texts.
+    arena: Bump,
     spelling: Spelling,
 }
 
 impl<'a> EntityCells<'a> {
     pub fn new(aggregates: &'a Aggregates, slots: &'a [u32], places: &'a [usize]) -> Self {
-        let texts = places.iter().map(|_| OnceCell::new()).collect();
-        EntityCells { aggregates, slots, places, texts, spelling: Spelling::default() }
+        EntityCells { aggregates, slots, places, arena: Bump::new(), spelling: Spelling::default() }
     }
 
     pub fn evaluator(&self) -> Evaluator<'_> {
@@ -80,8 +80,7 @@ impl Cells for EntityCells<'_> {
                 return column;
             }
         }
-        // Small whole numbers, such as counts, are exact as they are. They need not be formatted and parsed as
-        // decimals.
+        // Small whole numbers, such as counts, are the quickest to sort into classes.
         let whole = |row| match *value(row) {
             Aggregated::Number(Number { nearest, remainder: 0 })
                 if f64::from(nearest as i32) == nearest =>
@@ -95,18 +94,15 @@ impl Cells for EntityCells<'_> {
         {
             return Column::new(Values::Integers(wholes));
         }
-        self.spelling.column(rows, field, wanted, |row| self.text(row, field))
+        self.spelling.column_of(rows, field, wanted, |row| self.value(row, field))
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {
-        let write = || {
-            let mut texts = TextCells::new(1);
-            self.slots.iter().for_each(|&slot| {
-                texts.push(|out| self.aggregates.value(slot, self.places[field]).value().write(out))
-            });
-            texts
-        };
-        self.texts[field].get_or_init(write).text(row, 0)
+        self.value(row, field).text_in(&self.arena)
+    }
+
+    fn value(&self, row: usize, field: usize) -> Value<'_> {
+        self.aggregates.value(self.slots[row], self.places[field]).value().rounded()
     }
 
     fn spelling(&self) -> &Spelling {
@@ -213,7 +209,7 @@ impl Entities {
     }
 
     /// Builds a row for each entity, which joins at `tick`, and returns it with the entity's status. Such a row has
-    /// no record. It stores the aggregates as its selected texts.
+    /// no record. It stores the aggregates as its selected values.
     pub fn rows(
         &self,
         query: &Query,
@@ -224,34 +220,52 @@ impl Entities {
     ) -> Result<Vec<(Row, RowStatus)>, Error> {
         let (statuses, table) = self.judge(query, missing, cells)?;
         let table = table.aimed_at(variant);
-        let shown = |operand: &Operand| {
-            operand.is_computed().then(|| cells.evaluator().column(&operand.expr, Type::Text))
+        let computed = |operand: &Operand| {
+            let wanted = if self.is_typed(&operand.expr) { Type::Number } else { Type::Text };
+            operand.is_computed().then(|| cells.evaluator().column(&operand.expr, wanted))
         };
-        let shown: Vec<Option<Column>> = query.operands.iter().map(shown).collect();
+        let computed: Vec<Option<Column>> = query.operands.iter().map(computed).collect();
         let row = |(index, (&slot, status)): (usize, (&u32, RowStatus))| {
             let [key, id] = cells.aggregates.table().key(slot);
-            let value = |operand: usize| match (&shown[operand], &query.operands[operand].expr) {
-                (None, &Expr::Field(aggregate)) => cells.text(index, aggregate),
-                (column, _) => column.as_ref().map_or(&[][..], |column| column.text(index)),
+            let aggregate = |at: usize| match cells.value(index, at) {
+                // An accumulator holds the value of `first`, or a time, as a text.
+                stored @ Value::Text(text) if self.is_typed(&Expr::Field(at)) => {
+                    cells.spelling.read(text, Type::Number).unwrap_or(stored)
+                }
+                value => value,
             };
-            let aggregates =
-                (0..self.aggregates.len()).map(|aggregate| cells.text(index, aggregate));
+            let value = |operand: usize| match &computed[operand] {
+                Some(column) => column.get(index).map_or(Value::Missing, Value::rounded),
+                None => aggregate(query.operands[operand].expr.origin()),
+            };
             let vector = table.vector(index);
             let n = cells.aggregates.number(slot).unwrap_or_default();
             let mut draft = Draft { n, joins: tick, ..Draft::BLANK };
             if status == RowStatus::Ranked {
                 (draft.scores, draft.probability) = (&vector, table.probability(index));
             }
-            let others = [key, id, &[]].into_iter().chain((0..shown.len()).map(value));
-            (draft.with_texts(&[], others, aggregates), status)
+            let (values, aggregates) = (0..computed.len(), 0..self.aggregates.len());
+            let names = [key, id, &[]];
+            (draft.with_parts(&[], names, values.map(value), aggregates.map(aggregate)), status)
         };
         Ok(cells.slots.iter().zip(statuses).enumerate().map(row).collect())
     }
 
+    /// Whether an expression of the aggregates is sure to give a number, a time or a boolean. `last(name)` is not.
+    fn is_typed(&self, expr: &Expr) -> bool {
+        match (expr, expr.kind()) {
+            (&Expr::Field(at), _) => {
+                let Aggregate { reduction, argument, is_numeric } = &self.aggregates[at];
+                *is_numeric || reduction.counts() || argument.expr.kind().is_numeric()
+            }
+            (Expr::Call(..), Kind::Any) => expr.branches().iter().all(|own| self.is_typed(own)),
+            (_, kind) => kind.is_numeric(),
+        }
+    }
+
     /// The row that `why` shows for an entity whose last row has expired. `draft` describes that last row.
     pub fn expired_row(&self, query: &Query, [key, id]: [&[u8]; 2], draft: Draft) -> Row {
-        let values = query.operands.iter().map(|_| &[][..]);
-        draft.with_texts(&[], [key, id, &[]].into_iter().chain(values), [])
+        draft.with_parts(&[], [key, id, &[]], query.operands.iter().map(|_| Value::Missing), [])
     }
 
     /// The field names of an entity in the output: the `--per` key, the aggregates, and the operands named by
@@ -265,15 +279,9 @@ impl Entities {
     /// The value of an entity's `row` under each of its [`names`](Self::names). An expired entity has only the first.
     pub fn values<'a>(&self, query: &'a Query, row: &'a Row) -> impl Iterator<Item = Datum<'a>> {
         let is_expired = !self.aggregates.is_empty() && row.selected().next().is_none();
-        let named = named_operands(query).filter_map(|(operand, _)| row.values().nth(operand));
-        let aggregates = self.aggregates.iter().zip(row.selected());
-        let aggregates = aggregates.map(|(aggregate, text)| match aggregate.reduction {
-            // These give the value of one row, which need not be a number.
-            Reduction::Min | Reduction::Max | Reduction::First | Reduction::Last => spelled(text),
-            _ => numeric(text),
-        });
-        let values = [spelled(row.id())].into_iter().chain(aggregates).chain(named.map(spelled));
-        values.take(if is_expired { 1 } else { usize::MAX })
+        let named = named_operands(query).map(|(operand, _)| row.value(operand));
+        let values = [Value::Text(row.id())].into_iter().chain(row.selected()).chain(named);
+        values.map(kept_datum).take(if is_expired { 1 } else { usize::MAX })
     }
 }
 

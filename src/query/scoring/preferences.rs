@@ -5,6 +5,8 @@ use std::rc::Rc;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use bumpalo::Bump;
+
 use super::preference::{Missing, Preference};
 use crate::kernel::sls::domain::Domain;
 use crate::model::{
@@ -186,19 +188,28 @@ impl Query {
         Ok(Scores { vector, shape: Some(self.shape.clone()), key: Box::default() })
     }
 
-    /// The score vector of a row whose operands have the given texts.
-    pub(crate) fn score_texts<'a>(
-        &self,
-        text: impl Fn(usize) -> &'a [u8],
-        spelling: &Spelling,
-    ) -> Result<Vec<Score>, Error> {
+    /// Gives the `value` of a computed `operand` the type of its expression. A list of words ranks even a number as
+    /// a text, and a checkpoint stores every value as one.
+    #[inline]
+    pub(crate) fn typed<'a>(&self, operand: usize, value: Value<'a>) -> Value<'a> {
+        let Value::Text(text) = value else { return value.rounded() };
+        let ranks_words = |own: &Preference| own.operand == operand && own.wants().is_text();
+        let is_words = !self.operands[operand].expr.kind().is_numeric()
+            && self.preferences.iter().any(ranks_words);
+        if is_words { value } else { Spelling::default().read(text, Type::Number).unwrap_or(value) }
+    }
+
+    /// The score vector of a row whose operands have the given `values`. `None` if one of them cannot be scored.
+    pub(crate) fn score_values(&self, values: &[Value], spelling: &Spelling) -> Option<Vec<Score>> {
+        let arena = Bump::new();
         let score = |&preference: &usize| {
             let preference = &self.preferences[preference];
-            let (operand, text) = (&self.operands[preference.operand], text(preference.operand));
-            let (name, spelling) = (&operand.name, operand.spelling(spelling));
-            let score =
-                spelling.read(text, preference.wants()).and_then(|value| preference.score(value));
-            score.map_err(|problem| Error::data(problem.describe(name, text)))
+            let (operand, wanted) = (&self.operands[preference.operand], preference.wants());
+            let value = match values.get(preference.operand).copied().unwrap_or(Value::Missing) {
+                typed if !wanted.is_text() && !matches!(typed, Value::Text(_)) => typed,
+                other => operand.spelling(spelling).read(other.text_in(&arena), wanted).ok()?,
+            };
+            preference.score(value).ok()
         };
         self.layout.iter().map(score).collect()
     }

@@ -7,7 +7,6 @@
 //! Unless bad rows are skipped, the batch is cut off before the first one, and gets that row's error as its
 //! `failure`.
 
-use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -26,7 +25,7 @@ use crate::query::schema::Schema;
 
 use crate::model::{
     BadRow, Batch, COMPUTED, Cause, Check, Column, Problem, RowStatus, ScoreColumn, ScoreTable,
-    Tick, Type, Unreadable, display,
+    Tick, Type, Unreadable, Value, display,
 };
 
 /// A column that gives the unit of a field.
@@ -243,18 +242,15 @@ impl ScoredBatch {
         }
     }
 
-    /// The text of one of the query's operands.
-    pub(in crate::query) fn value_text(&self, row: usize, operand: usize) -> Cow<'_, [u8]> {
-        if let Expr::Field(field) = self.schema.query.operands[operand].expr {
-            return self.batch.cells.text(row, field).into();
+    /// The value of one of the query's operands, as a row keeps it.
+    #[inline]
+    pub(in crate::query) fn value(&self, row: usize, operand: usize) -> Value<'_> {
+        let query = &self.schema.query;
+        if let Expr::Field(field) = query.operands[operand].expr {
+            return self.batch.cells.value(row, field);
         }
-        let mut text = Vec::new();
-        if let Some(values) = &self.values[operand]
-            && let Ok(value) = values.get(row)
-        {
-            value.write(&mut text);
-        }
-        text.into()
+        let value = self.values[operand].as_ref().and_then(|values| values.get(row).ok());
+        query.typed(operand, value.unwrap_or(Value::Missing))
     }
 
     /// Gives each row its status, stage by stage, and returns the scores and the probabilities.
@@ -315,7 +311,7 @@ impl ScoredBatch {
 
         for ((observed, first), &Preference { operand, .. }) in observed.iter_mut().zip(preferences)
         {
-            let text = |row| display(&self.value_text(row, operand)).chars().take(60).collect();
+            let text = |row| self.value(row, operand).shown().chars().take(60).collect();
             observed.first = first.map(text);
         }
         self.batch.counts.preferences = observed.into_iter().map(|(all, _)| all).collect();

@@ -5,7 +5,7 @@
 //! and pytest-benchmark. A unit that is found in this way changes only how a number is shown, and never a verdict.
 
 use crate::doubts::unit_columns;
-use crate::model::{Datum, Measure, Row, Spelling, Unit, display, grouped};
+use crate::model::{Datum, Measure, Row, Spelling, Unit, grouped};
 use crate::query::demand::Demand;
 use crate::query::expressions::expression::Expr;
 use crate::query::expressions::function::Function;
@@ -77,9 +77,7 @@ impl Amount {
         {
             (value, axis.unit) = (value.map(|value| value * factor), unit);
         }
-        let written =
-            display(row.values().nth(preference.operand).unwrap_or_default()).into_owned();
-        Amount { value, axis, written }
+        Amount { value, axis, written: row.value(preference.operand).shown().into_owned() }
     }
 
     pub fn text(&self) -> String {

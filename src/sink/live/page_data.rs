@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::changes::{RecentChange, names, sentences};
 use super::what_if::{self, WhatIf};
 use crate::kernel::plan::Goal;
-use crate::model::{Chance, Datum, GroupScore, Preview, Ranked, Row, SAMPLE_ROWS, display};
+use crate::model::{Chance, Datum, GroupScore, Preview, Ranked, Row, SAMPLE_ROWS};
 use crate::query::results::selected::Style;
 use crate::sink::describe::Describer;
 use crate::sink::merits::rated;
@@ -128,7 +128,7 @@ pub fn page_data(
             spare,
             at,
             costs,
-            values: row.values().take(query.operands.len()).map(display).collect(),
+            values: row.values().take(query.operands.len()).map(|value| value.shown()).collect(),
             cells: cells(details, &mut columns),
         });
     }

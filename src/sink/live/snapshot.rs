@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::changes::RecentChange;
 use super::page_data::{CELL_LENGTH, Others, message, page_data};
 use crate::model::{
-    Counts, Datum, GroupScore, Preview, QueryId, Ranked, Row, RowRank, Tick, display, format_time,
+    Counts, Datum, GroupScore, Preview, QueryId, Ranked, Row, RowRank, Tick, format_time,
     split_number, wall_clock,
 };
 use crate::query::many::roster::Named;
@@ -123,7 +123,7 @@ impl Snapshot {
     pub fn result(&self) -> String {
         let (describer, result) = (&self.scene.describer, self.scene.result());
         let row = |(row, RowRank { layer, chance }): &(Row, RowRank)| {
-            let values: Vec<_> = row.values().map(display).collect();
+            let values: Vec<_> = row.values().map(|value| value.shown()).collect();
             let details = describer.details(row).into_iter().map(|(name, text)| {
                 (name, text.chars().take(CELL_LENGTH).collect::<String>().into())
             });

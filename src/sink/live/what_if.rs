@@ -6,7 +6,9 @@
 use serde::Serialize;
 
 use crate::kernel::plan::Goal;
-use crate::model::{COMPUTED, Measure, Preview, Ranked, Row, Score, Spelling, Type, Unit, Value};
+use crate::model::{
+    COMPUTED, Datum, Measure, Number, Preview, Ranked, Row, Score, Spelling, Type, Unit, Value,
+};
 use crate::query::expressions::expression::{Expr, Operand};
 use crate::query::expressions::function::Function;
 use crate::query::results::selected::Selected;
@@ -81,10 +83,22 @@ fn ranks(scores: Vec<Option<Score>>) -> Ranks {
     scores.into_iter().map(|score| Some(distinct.binary_search(&score?).ok()? as u32)).collect()
 }
 
-/// Reads a text as a preference would. `None` if it is neither missing nor a value that can be ranked.
-fn cell(text: &str, spelling: &Spelling) -> Option<Cell> {
-    let column = spelling.column(1, COMPUTED, Type::Number, |_| text.as_bytes());
+/// Reads a value as a preference would. `None` if it is neither missing nor a value that can be ranked.
+fn cell(value: Value, spelling: &Spelling) -> Option<Cell> {
+    let column = spelling.column_of(1, COMPUTED, Type::Number, |_| value);
     Some((column.get(0).ok()?.without_text(), column.unit(0).cloned().unwrap_or_default()))
+}
+
+/// As [`cell`], for one of a row's details, which may have its type already.
+fn detail_cell(detail: &Datum, spelling: &Spelling) -> Option<Cell> {
+    let value = match *detail {
+        Datum::Boolean(truth) => Value::Boolean(truth),
+        Datum::Integer(whole) => Value::Number(Number::whole(whole)),
+        Datum::Float(float) => Value::Number(float.into()).rounded(),
+        Datum::Time(tick) => Value::Time(tick),
+        _ => return cell(Value::Text(detail.text().as_bytes()), spelling),
+    };
+    cell(value, spelling)
 }
 
 /// A field's name as it is typed in a query. It is in quotes unless it can only mean that field.
@@ -115,7 +129,7 @@ fn selected_items(rows: &[&Row], describer: &Describer) -> Vec<Candidate> {
         let read = |(value, row): (Selected, &&Row)| match value {
             Selected::Value(value, None) => Some((value, Unit::default())),
             Selected::Value(_, Some(text)) | Selected::Labelled(_, text) => {
-                cell(&text, &describer.spelling(row))
+                cell(Value::Text(text.as_bytes()), &describer.spelling(row))
             }
             Selected::Text(_) => None,
         };
@@ -153,7 +167,8 @@ fn fields(rows: &[&Row], describer: &Describer) -> Vec<Candidate> {
         let format = describer.format(row.layout());
         let spelling = if has_entities { Spelling::default() } else { describer.spelling(row) };
         // The first field of an entity is its id.
-        for (name, text) in describer.details(row).into_iter().skip(usize::from(has_entities)) {
+        for (name, value) in describer.typed_details(row).into_iter().skip(has_entities.into()) {
+            let name = name.into_owned();
             let at =
                 candidates.iter().position(|known| known.name == name).unwrap_or(candidates.len());
             if at == candidates.len() {
@@ -171,7 +186,7 @@ fn fields(rows: &[&Row], describer: &Describer) -> Vec<Candidate> {
                 candidates.push(Candidate { name, term, cells });
             }
             if let Some(cells) = &mut candidates[at].cells {
-                match cell(&text, &spelling) {
+                match detail_cell(&value, &spelling) {
                     Some(cell) => cells[position] = cell,
                     None => candidates[at].cells = None,
                 }

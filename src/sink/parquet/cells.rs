@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow_schema::{DataType, Field, FieldRef};
 
-use crate::model::{Datum, Row, Spelling, display};
+use crate::model::{Datum, Ranked, Row, Spelling, Value, display};
 use crate::query::expressions::expression::Expr;
 use crate::query::results::selected::Style;
 use crate::query::scoring::key::Key;
@@ -16,7 +16,7 @@ use crate::sink::describe::Describer;
 use crate::sink::entry::Body;
 use crate::sink::kinds::Declared;
 use crate::sink::print::sheet::{Sheet, id_column};
-use crate::sink::result_row::ResultRow;
+use crate::sink::result_row::{ResultRow, row_field};
 use crate::sink::schema::{Column, ResultSchema, Role, name_after};
 use crate::source::typed::cell::Cell;
 use crate::source::typed::{reading, record};
@@ -67,6 +67,12 @@ pub fn each_cell(line: ResultRow, put: Put) {
         let id = id_column(&names, describer.schema())?;
         fields.iter().find(|(name, value)| name == id && !value.text().is_empty())
     });
+    // A row without an id goes by its number.
+    let numbered = |column: &Column| {
+        let is_id =
+            matches!(column.role, Role::Id | Role::Group) && !describer.settings.partitioned;
+        entry.rows().nth(column.member).filter(|row| is_id && row.id().is_empty())
+    };
     let style = if schema.has(Role::Group) { Style::Scalar } else { Style::Nested };
     for (column, value) in columns.iter().zip(line.cells(&columns, style)) {
         let original = originals.get(column.member).unwrap_or(&blank).as_ref();
@@ -74,6 +80,9 @@ pub fn each_cell(line: ResultRow, put: Put) {
             (Some((cell, kind)), _) => put(&column.name, cell, Origin::Declared(Some(kind))),
             _ if is_empty => put(&column.name, Cell::Missing, Origin::Declared(usual(column))),
             (_, Some((_, id))) if column.role == Role::Id => put_typed(&column.name, id, put),
+            _ if let Some(row) = numbered(column) => {
+                put_typed(&column.name, &row_field(Role::Number, row, describer), put)
+            }
             _ => put_own(column, &value, put),
         }
     }
@@ -176,13 +185,16 @@ fn put_input_cells(
             false => put_read(name, &value.text(), put),
         }
     }
-    for ((position, operand), value) in schema.query.operands.iter().enumerate().zip(row.values()) {
+    for (operand, value) in schema.query.operands.iter().zip(row.values()) {
         if names.iter().any(|name| name.eq_ignore_ascii_case(&operand.name)) {
             continue;
         }
-        match operand.is_computed() {
-            true => put_typed(&operand.name, &describer.computed(row, position), put),
-            false => put_read(&operand.name, &display(value), put),
+        match value {
+            Value::Text(text) if operand.is_computed() => {
+                put_typed(&operand.name, &Datum::filled(display(text)), put)
+            }
+            Value::Text(text) => put_read(&operand.name, &display(text), put),
+            typed => put_typed(&operand.name, &Style::Scalar.datum(typed), put),
         }
     }
 }

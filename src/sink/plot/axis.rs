@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use crate::model::{Measure, Row, Spelling, Type, Unit, Value};
+use crate::model::{Measure, Row, Type, Unit, Value};
 use crate::query::expressions::expression::Expr;
 use crate::query::scoring::preference::Preference;
 use crate::sink::describe::Describer;
@@ -82,9 +82,8 @@ impl Axis {
         let wanted = if axis.classes.is_some() { preference.wants() } else { Type::Number };
         let mut values = Vec::with_capacity(rows.len());
         for rows in rows.chunk_by(|a, b| a.layout() == b.layout()) {
-            let spelling = field.map_or_else(Spelling::default, |_| describer.spelling(rows[0]));
-            let text = |row: usize| rows[row].values().nth(preference.operand).unwrap_or_default();
-            let column = spelling.column(rows.len(), field.unwrap_or(0), wanted, text);
+            let text = |row: usize| rows[row].value(preference.operand).text();
+            let column = describer.column(rows, preference.operand, wanted);
             for row in 0..rows.len() {
                 if axis.unit.is_bare()
                     && let Some(unit) = column.unit(row)

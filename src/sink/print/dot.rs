@@ -1,7 +1,7 @@
 //! The directed skyline graph, for Graphviz.
 
 use super::table::write_lines;
-use crate::model::{Ranked, Row, RowChange, display, inert};
+use crate::model::{Ranked, Row, RowChange, Value, display, inert};
 use crate::sink::describe::Describer;
 
 const OPENING: &str = "digraph skyline {\n  node [shape=box, style=rounded];";
@@ -23,7 +23,7 @@ impl Dot {
         let (row, schema) = (&change.row, describer.schema());
         let key = schema.key_name().map(|_| format!("{}: ", display(row.key())));
         let name = escaped(&format!("{}{}", key.unwrap_or_default(), describer.id(row)));
-        let values = escaped(&row.values().map(display).collect::<Vec<_>>().join(", "));
+        let values = escaped(&row.values().map(Value::shown).collect::<Vec<_>>().join(", "));
         // A row that counts under several keys is a node in each.
         let key = if schema.has_each().0 { row.key() } else { &[] };
         let suffix: String = key.iter().map(|byte| format!("_{byte:x}")).collect();

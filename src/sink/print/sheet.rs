@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{Datum, LayoutId, Row, RowChange, display};
+use crate::model::{Datum, LayoutId, Row, RowChange, Value};
 use crate::query::results::selected::Style;
 use crate::query::schema::Schema;
 use crate::sink::describe::Describer;
@@ -199,7 +199,7 @@ fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
         }
         (None, None) => {
             let record = describer.record(row).to_json();
-            return row.values().map(display).chain([record.into()]).collect();
+            return row.values().map(Value::shown).chain([record.into()]).collect();
         }
         (None, Some(names)) => {
             let mut cells = format.cells(row.record());
@@ -209,7 +209,7 @@ fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
     };
     let values = schema.query.operands.iter().zip(row.values());
     let computed = values.filter(|(operand, _)| schema.is_derived(operand));
-    cells.extend(computed.map(|(_, value)| display(value)));
+    cells.extend(computed.map(|(_, value)| value.shown()));
     cells
 }
 

@@ -3,7 +3,7 @@
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 
 use super::markdown::{escaped, paragraph};
-use crate::model::{Row, display, inert};
+use crate::model::{Row, Value, inert};
 use crate::query::results::selected::Style;
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, OutputLine};
@@ -48,7 +48,7 @@ impl Line {
     /// The table line of `entry`. Only a final result also gets the row's other fields, as optional cells.
     pub fn of(entry: &OutputLine, describer: &Describer) -> Line {
         let member = |row: &Row| {
-            let values: Vec<_> = row.values().map(display).collect();
+            let values: Vec<_> = row.values().map(Value::shown).collect();
             format!("{} ({})", describer.id(row), values.join(", "))
         };
         let (schema, result) = (describer.schema(), ResultSchema::of(entry, &describer.settings));
@@ -100,7 +100,7 @@ impl Line {
 /// A cell for each of the query's fields.
 pub fn value_cells(row: &Row, describer: &Describer) -> NamedCells {
     let values = describer.field_names().zip(row.values());
-    values.map(|(name, value)| (name.to_owned(), display(value).into_owned())).collect()
+    values.map(|(name, value)| (name.to_owned(), value.shown().into_owned())).collect()
 }
 
 struct Column {

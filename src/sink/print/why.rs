@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::jsonl::{identity, key_field, object};
-use crate::model::{Chance, Datum, Explanation, Finding, Ranked, Row, Tick, Weighing, display};
+use crate::model::{Chance, Datum, Explanation, Finding, Ranked, Row, Tick, Weighing};
 use crate::sink::describe::Describer;
 
 impl Finding {
@@ -53,7 +53,7 @@ fn answer<'a>(
 ) -> Datum<'a> {
     let chance = |chance: Chance| ("probability", Datum::Decimal(chance.to_string().into()));
     let values = |row: &'a Row| {
-        let texts = row.values().map(|value| Datum::Text(display(value)));
+        let texts = row.values().map(|value| Datum::Text(value.shown()));
         ("values", object(describer.field_names().zip(texts)))
     };
     let winner = |winner: &'a Row| {

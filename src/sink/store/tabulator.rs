@@ -13,7 +13,7 @@ use crate::query::expressions::field::Field;
 use crate::query::results::selected::{Selected, Style};
 use crate::query::schema::Schema;
 use crate::query::scoring::key::Key;
-use crate::sink::describe::{Describer, float_text};
+use crate::sink::describe::Describer;
 use crate::sink::entry::Body;
 use crate::sink::kinds::{Kind, field_of};
 use crate::sink::result_row::{ResultRow, row_field};
@@ -126,9 +126,6 @@ impl Tabulator {
                 (Role::Group, ..) => Datum::Integer(group.into()),
                 (Role::Key, ..) => {
                     Datum::filled(result.get(role).unwrap_or_default().text().into_owned().into())
-                }
-                (Role::Hypervolume, _, Body::Measure(measured)) => {
-                    Datum::Decimal(float_text(measured.volume).into())
                 }
                 // Lines are kept until the next report, and JSON takes less memory than an object.
                 (Role::Record, Some(row), _) => {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use crate::model::Envelope;
 use crate::model::{
     BadRow, Batch, Cells, Column, InputCells, LIST_MARK, Place, Problem, Spelling, TextCells, Type,
-    Values, elements,
+    Value, Values, elements,
 };
 use crate::query::demand::Demand;
 use crate::query::expressions::field::Step;
@@ -181,6 +181,11 @@ impl Cells for Derived {
 
     fn text(&self, row: usize, field: usize) -> &[u8] {
         self.texts(field).map_or_else(|| self.own.text(row, field), |texts| text(texts, row))
+    }
+
+    fn value(&self, row: usize, field: usize) -> Value<'_> {
+        let derived = self.texts(field).map(|texts| Value::Text(text(texts, row)));
+        derived.unwrap_or_else(|| self.own.value(row, field))
     }
 
     fn is_empty_list(&self, row: usize, field: usize) -> bool {

@@ -197,6 +197,19 @@ impl Cells for TableCells {
         }
     }
 
+    fn value(&self, row: usize, field: usize) -> Value<'_> {
+        let typed = match &self.slice.fields[field] {
+            Some(Location::Column(column, path)) => {
+                path.iter().try_fold(self.slice.cell(*column, row), |cell, step| cell.part(step))
+            }
+            _ => None,
+        };
+        match typed.as_ref().and_then(Cell::value) {
+            Some(value) => value.rounded(),
+            None => Value::Text(self.text(row, field)),
+        }
+    }
+
     fn is_empty_list(&self, row: usize, field: usize) -> bool {
         let Some(Location::Column(column, path)) = &self.slice.fields[field] else { return false };
         let mut steps = path.iter().take_while(|&step| *step != Step::Each);
