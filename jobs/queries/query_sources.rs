@@ -35,6 +35,8 @@ pub struct QuerySources {
     pub log: Option<QueryLog>,
     /// The names edited since the last [`commit`](Self::commit), each with its previous query, for `roll_back`.
     uncommitted: Vec<(Box<str>, Option<Submission>)>,
+    /// Likewise, the given lines that those edits have removed, each with its position.
+    unlisted: Vec<(usize, Line)>,
     last_serial: u64,
 }
 
@@ -111,8 +113,8 @@ impl QuerySources {
         }
         self.last_serial += 1;
         let was_listed = self.listed_names.remove(&name);
-        if was_listed {
-            self.listed.retain(|line| line.name != name);
+        while was_listed && let Some(at) = self.listed.iter().position(|line| line.name == name) {
+            self.unlisted.push((at, self.listed.remove(at)));
         }
         let before = match texts {
             Some(texts) => {
@@ -129,6 +131,7 @@ impl QuerySources {
 
     /// Makes the changes of the accepted queries survive a crash, if the job has a checkpoint.
     pub fn commit(&mut self) -> Result<(), Error> {
+        self.unlisted.clear();
         let edited = Vec::from_iter(self.uncommitted.drain(..).map(|(name, _)| name));
         if !edited.is_empty()
             && let Some(log) = &mut self.log
@@ -138,11 +141,38 @@ impl QuerySources {
         Ok(())
     }
 
-    /// Undoes the changes to the accepted queries since the last `commit`.
+    /// Undoes the edits since the last `commit`.
     pub fn roll_back(&mut self) {
+        while let Some((at, line)) = self.unlisted.pop() {
+            self.listed_names.insert(line.name.clone());
+            self.listed.insert(at, line);
+        }
         while let Some((name, before)) = self.uncommitted.pop() {
             self.accepted.remove(&name);
             self.accepted.extend(before.map(|before| (name, before)));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Place;
+
+    #[test]
+    fn a_refused_edit_leaves_the_given_queries_as_they_were() {
+        let texts = QueryTexts { query: "a min".into(), condition: None, having: None };
+        let line = |name: &str| Line {
+            place: Place::default(),
+            name: name.into(),
+            query: Ok(named(name, &texts)),
+        };
+        let mut sources = QuerySources { is_given: true, ..QuerySources::default() };
+        sources.list(["x", "y", "z"].map(line).into());
+        assert!(sources.edit("y".into(), Some(texts.clone()), false));
+        assert!(sources.edit("x".into(), None, false));
+        sources.roll_back();
+        let names = Vec::from_iter(sources.listed().iter().map(|line| &*line.name));
+        assert_eq!((names, sources.len()), (vec!["x", "y", "z"], 3));
     }
 }
