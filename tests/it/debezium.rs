@@ -64,6 +64,21 @@ fn deletes_truncations_and_changed_keys_take_rows_back() {
 }
 
 #[test]
+fn a_composite_key_is_compared_by_name() {
+    let row = json!({ "a": 1, "b": 2, "price": 1 });
+    let update = |after| {
+        let events =
+            [event("t", "c", Value::Null, row.clone()), event("t", "u", row.clone(), after)];
+        let sandbox = Sandbox::with("e.jsonl", lines(&events));
+        let best =
+            sandbox.run("skyline e.jsonl -q 'price min' --latest-by a,b --select price --to csv");
+        best.ok().stdout
+    };
+    assert_eq!(update(json!({ "b": 1, "a": 2, "price": 5 })), "price\n5\n");
+    assert_eq!(update(json!({ "b": 2, "a": 1, "price": 5 })), "price\n5\n");
+}
+
+#[test]
 fn wire_forms_are_read_by_the_schema_or_refused() {
     let columns = json!([
         { "field": "price", "type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": { "scale": "2" } },

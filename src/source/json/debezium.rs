@@ -261,7 +261,8 @@ impl Changes {
         // Only the key is read from `before`, because its other columns may be blank.
         let old = find(&self.keys, before)?;
         let differs = |new: &Found| {
-            old.iter().zip(new).any(|(a, b)| bytes[a.1.range()] != bytes[b.1.range()])
+            let pairs = old.iter().flat_map(|a| new.iter().map(move |b| (a, b)));
+            pairs.filter(|(a, b)| a.0 == b.0).any(|(a, b)| bytes[a.1.range()] != bytes[b.1.range()])
         };
         let is_rekeyed =
             operation == b'u' && !old.iter().any(is_null) && differs(&find(&self.keys, after)?);
