@@ -101,15 +101,13 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// Appends the text at `path`. Each list element starts with `LIST_MARK`, as in the JSON reader, but missing
-    /// elements are left out.
+    /// Appends the text at `path`. Each list element starts with `LIST_MARK`, as in the JSON reader.
     pub(crate) fn write_at(&self, path: &[Step], is_element: bool, out: &mut Vec<u8>) {
         match (self, path.first()) {
             (Cell::List(cells), None | Some(Step::Each)) => {
                 let rest = path.get(1..).unwrap_or_default();
                 cells.iter().for_each(|cell| cell.write_at(rest, true, out));
             }
-            (Cell::Missing, _) => {}
             (_, None) => {
                 if is_element {
                     out.push(LIST_MARK);
@@ -239,5 +237,19 @@ pub fn shortest(single: f32) -> f64 {
         }
         None if single == 0.0 => 0.0,
         None => format!("{single:e}").parse().unwrap_or(exact),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::elements;
+
+    #[test]
+    fn a_list_keeps_its_missing_elements() {
+        let mut text = Vec::new();
+        let list = Cell::List(vec![Cell::Missing, Cell::Integer(5), Cell::Missing]);
+        list.write_at(&[], false, &mut text);
+        assert_eq!(Vec::from_iter(elements(&text)), [&b""[..], b"5", b""]);
     }
 }
