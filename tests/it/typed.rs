@@ -1,9 +1,11 @@
 //! Typed values mean what they are, and are written as they came. `containers/typed.py` has the files.
 
 use std::fs::File;
+use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchReader, StructArray};
 use arrow_schema::DataType;
+use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use crate::parquet::fixture;
@@ -132,4 +134,17 @@ fn typed_values_mean_what_they_are() {
     }
     refused("in", fixture("twice.parquet"), "-q 'v min'", 1, &["two columns are named \"w\""]);
     refused("in", fixture("intervals.parquet"), "-q 'col0 min'", 1, &["row 2", "P1M+1s"]);
+}
+
+#[test]
+fn a_null_number_in_a_nested_field_is_written_as_missing() {
+    let values: ArrayRef = Arc::new(Int64Array::from(vec![3, -200]));
+    let nested: ArrayRef = Arc::new(StructArray::try_from(vec![("x", values)]).unwrap());
+    let rows = RecordBatch::try_from_iter([("reading", nested)]).unwrap();
+    let mut file = ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
+    file.write(&rows).unwrap();
+    let sandbox = Sandbox::with("in", file.into_inner().unwrap());
+    sandbox.run("layers in -q 'reading.x min' --null=-200 -o out.parquet").ok();
+    let expected: ArrayRef = Arc::new(Int64Array::from(vec![Some(3), None]));
+    assert_eq!(read(&sandbox, "out.parquet").column_by_name("reading.x"), Some(&expected));
 }

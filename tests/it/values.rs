@@ -70,6 +70,25 @@ fn each_value_has_its_type() {
 }
 
 #[test]
+fn an_aggregate_has_its_type() {
+    let builder = JobBuilder::skyline("max(t) max, mean max, last(b) max, count() min");
+    let job = builder.option("per", "id").option("let", "mean = avg(p) / 2").build().unwrap();
+    let keep = |line: Datum<'static>| line["row"].clone();
+    let row = job.run_values(rows(READINGS[0]).into(), Interrupt::default(), keep).unwrap();
+    let values = ["max(t)", "mean", "last(b)", "count()"].map(|name| row.lines[0][name].clone());
+    let time = Datum::Time(1_714_557_600_000_000_000);
+    assert_eq!(values, [time, Datum::Float(0.45), Datum::Float(1.5), Datum::Integer(1)]);
+}
+
+#[test]
+fn a_computed_value_is_not_read_as_if_it_were_input() {
+    let sandbox = Sandbox::with("t.csv", "e,v\na,1\na,1\n");
+    let job = "groups -k 1 t.csv --per e -q 'count() max, sum(v) max' --aggregate worst --null 2";
+    let lines = sandbox.run(&format!("{job} --to jsonl")).ok().lines();
+    assert_eq!(lines[0]["aggregate"].to_string(), "[2,2]");
+}
+
+#[test]
 fn a_record_is_taken_apart_and_keeps_its_digits() {
     let job = JobBuilder::skyline("a min").build().unwrap();
     let row_of = |record: &str| {

@@ -190,10 +190,8 @@ fn put_input_cells(
             continue;
         }
         match value {
-            Value::Text(text) if operand.is_computed() => {
-                put_typed(&operand.name, &Datum::filled(display(text)), put)
-            }
-            Value::Text(text) => put_read(&operand.name, &display(text), put),
+            _ if !operand.is_computed() => put_read(&operand.name, &value.shown(), put),
+            Value::Text(text) => put_typed(&operand.name, &Datum::filled(display(text)), put),
             typed => put_typed(&operand.name, &Style::Scalar.datum(typed), put),
         }
     }
