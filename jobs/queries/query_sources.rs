@@ -35,7 +35,7 @@ pub struct QuerySources {
     pub log: Option<QueryLog>,
     /// The names edited since the last [`commit`](Self::commit), each with its previous query, for `roll_back`.
     uncommitted: Vec<(Box<str>, Option<Submission>)>,
-    /// Likewise, the given lines that those edits have removed, each with its position.
+    /// The lines that edits have removed since the last `commit`, each with its position in `listed`, for `roll_back`.
     unlisted: Vec<(usize, Line)>,
     last_serial: u64,
 }

@@ -20,7 +20,6 @@ use crate::model::{
     Counts, Draft, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Ranked, Row, Score, Spelling,
     TABLE_MARK, Tick, Value, split_number, split_table, write_plain_key,
 };
-use crate::query::expressions::expression::Operand;
 use crate::query::expressions::field::Field;
 use crate::query::schema::Schema;
 use crate::query::scoring::entities::PARTIAL;
@@ -215,11 +214,15 @@ impl RowRecord {
     /// The row's values in a job with this `schema`. The computed ones get their types back.
     fn typed_values(&self, schema: &Schema) -> Vec<Value<'_>> {
         let (query, is_of_rows) = (&schema.query, schema.entities.is_none());
-        let value = |(at, text)| match query.operands.get(at) {
-            Some(operand) if is_of_rows && Operand::is_computed(operand) => query.typed(at, text),
-            _ => text,
-        };
-        self.values.iter().map(|text| Value::Text(text)).enumerate().map(value).collect()
+        let is_computed = |at: usize| query.operands.get(at).is_some_and(|own| own.is_computed());
+        let texts = self.values.iter().map(|text| Value::Text(text)).enumerate();
+        texts
+            .map(
+                |(at, text)| {
+                    if is_of_rows && is_computed(at) { query.typed(at, text) } else { text }
+                },
+            )
+            .collect()
     }
 
     /// Rebuilds the row, with the given `values`, `scores` and `layout`.

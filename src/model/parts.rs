@@ -12,15 +12,18 @@
 //! | `WITHIN`, with the place of a text in the record | nothing |
 //! | the type of a value, such as `FLOAT` | the value, little-endian |
 //!
-//! The first four parts are texts. Any later part is a text only if the input or the query gave a text.
+//! The first four parts are always texts. A missing value is stored as an empty text.
 
 use super::decimal::Decimal;
 use super::score::Number;
 use super::value::Value;
 
+/// The number of parts before the query's values: the record, the key, the id and the `--latest-by` value.
+pub(super) const FIRST_VALUE: usize = 4;
+
 /// Set in the word of a text that lies within the record. The other bits are 16 of offset, then 15 of length.
 const WITHIN: u32 = 1 << 31;
-/// No text is as long as any of these words.
+/// `SELECTED` and the types below cannot be mistaken for a length, because no text is that long.
 const SELECTED: u32 = WITHIN - 1;
 const BOOLEAN: u32 = WITHIN - 2;
 const FLOAT: u32 = WITHIN - 3;
@@ -90,14 +93,14 @@ impl<'a> PartWriter<'a> {
     }
 }
 
-/// Reads the parts of one row. As an iterator it ends before the selected values, and can then go on with those.
+/// Reads the parts of one row. The iterator gives `None` after the query's values, and then gives the selected values.
 pub(super) struct PartReader<'a> {
     all: &'a [u8],
     rest: &'a [u8],
 }
 
 impl<'a> PartReader<'a> {
-    /// Starts at the part with this `position`, which is at most 4.
+    /// Starts at the part with this `position`, which is at most [`FIRST_VALUE`].
     #[inline(always)]
     pub fn new(all: &'a [u8], position: usize) -> PartReader<'a> {
         let mut reader = PartReader { all, rest: all };

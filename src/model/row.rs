@@ -14,7 +14,7 @@ use triomphe::ThinArc;
 use super::chunk::{Chunk, Columns, Draft, Head, LayoutId};
 use super::clock::Tick;
 use super::envelope::Provenance;
-use super::parts::{PartReader, PartWriter};
+use super::parts::{FIRST_VALUE, PartReader, PartWriter};
 use super::prefetch::prefetch;
 use super::ranked::Ranked;
 use super::score::{Score, Vector};
@@ -30,7 +30,7 @@ const CHUNK_TEXT: usize = 48 << 10;
 /// All that later stages and the output need of a row. Clones share its chunk.
 ///
 /// It holds its record, key, id and `--latest-by` value, the query's values, and the values that are selected.
-/// A value is a text only if it was read as one. A computed number or time keeps its type.
+/// A computed value keeps its type. A field's value is a text, unless a typed input gave a number or a boolean.
 #[derive(Clone)]
 pub struct Row {
     chunk: Chunk,
@@ -225,17 +225,17 @@ impl Row {
 
     /// The value of each of the query's operands. A text is as the input spells it, and is empty if it is missing.
     pub fn values(&self) -> impl Iterator<Item = Value<'_>> {
-        PartReader::new(self.texts(), 4)
+        PartReader::new(self.texts(), FIRST_VALUE)
     }
 
-    /// One of its [`values`](Self::values).
+    /// The value of one of the query's operands. Missing if the row has not kept its values.
     pub fn value(&self, operand: usize) -> Value<'_> {
         self.values().nth(operand).unwrap_or(Value::Missing)
     }
 
     /// The value of each field that `--select` and `--sort` read.
     pub fn selected(&self) -> impl Iterator<Item = Value<'_>> {
-        let mut parts = PartReader::new(self.texts(), 4);
+        let mut parts = PartReader::new(self.texts(), FIRST_VALUE);
         parts.by_ref().for_each(drop);
         parts
     }

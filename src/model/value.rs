@@ -115,7 +115,8 @@ impl<'a> Value<'a> {
         };
     }
 
-    /// The value as a result has it. A number is then a whole number of 64 bits, or else a float.
+    /// Rounds a number as a result does: to a whole number of 64 bits if it is one, and otherwise to a float. NaN
+    /// becomes missing.
     #[inline]
     pub fn rounded(self) -> Value<'a> {
         let (Value::Number(_) | Value::Decimal(_), Some(number)) = (self, self.number()) else {

@@ -210,6 +210,11 @@ impl Schema {
         numeric.map(|aggregate| &aggregate.argument.expr).collect()
     }
 
+    /// The input's field that the query's `operand` names. `None` if the operand is computed, or is an aggregate.
+    pub fn input_field(&self, operand: usize) -> Option<usize> {
+        self.query.operands[operand].expr.field().filter(|_| self.entities.is_none())
+    }
+
     /// The fields that an input must have. `has` says for each field whether the input has it, which decides whether
     /// a name such as `-x` is a field or an expression.
     pub fn needed(&self, has: &[bool]) -> Vec<usize> {

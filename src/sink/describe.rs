@@ -173,9 +173,7 @@ impl Describer {
 
     /// The values of the query's `operand` in `rows` of one input, as the type `wanted`.
     pub fn column(&self, rows: &[&Row], operand: usize, wanted: Type) -> Column {
-        let schema = self.schema();
-        let field =
-            schema.query.operands[operand].expr.field().filter(|_| schema.entities.is_none());
+        let field = self.schema().input_field(operand);
         let spelling = field.map_or_else(Spelling::default, |_| self.spelling(rows[0]));
         spelling.column_of(rows.len(), field.unwrap_or(0), wanted, |row| rows[row].value(operand))
     }

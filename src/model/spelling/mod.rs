@@ -1,6 +1,7 @@
 //! How people write numbers, units and dates.
 
 pub mod cell;
+mod columns;
 pub mod conventions;
 pub mod dates;
 pub mod digits;

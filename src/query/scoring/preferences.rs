@@ -188,8 +188,10 @@ impl Query {
         Ok(Scores { vector, shape: Some(self.shape.clone()), key: Box::default() })
     }
 
-    /// Gives the `value` of a computed `operand` the type of its expression. A list of words ranks even a number as
-    /// a text, and a checkpoint stores every value as one.
+    /// Gives the `value` of a computed `operand` the type of its expression.
+    ///
+    /// A computed number can arrive as a text in two ways: `a + b in (1, 2)` ranks the sum as a text, and a checkpoint
+    /// stores every value as a text.
     #[inline]
     pub(crate) fn typed<'a>(&self, operand: usize, value: Value<'a>) -> Value<'a> {
         let Value::Text(text) = value else { return value.rounded() };

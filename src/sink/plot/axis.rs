@@ -4,7 +4,6 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use crate::model::{Measure, Row, Type, Unit, Value};
-use crate::query::expressions::expression::Expr;
 use crate::query::scoring::preference::Preference;
 use crate::sink::describe::Describer;
 
@@ -75,10 +74,6 @@ impl Axis {
             bounded: has_classes || preference.target().is_some(),
             ..Axis::plain(false, describer)
         };
-        let field = match operand.expr {
-            Expr::Field(field) if schema.entities.is_none() => Some(field),
-            _ => None,
-        };
         let wanted = if axis.classes.is_some() { preference.wants() } else { Type::Number };
         let mut values = Vec::with_capacity(rows.len());
         for rows in rows.chunk_by(|a, b| a.layout() == b.layout()) {
@@ -101,6 +96,7 @@ impl Axis {
         }
 
         let is_post = rows.first().is_some_and(|row| describer.format(row.layout()).is_posts());
+        let field = schema.input_field(preference.operand);
         let is_clock = field.is_some_and(|field| schema.timing.fields(false) == [field]);
         if !axis.time && axis.unit.is_bare() && (is_clock || names_a_time(&axis.name, is_post)) {
             axis.time = epochs_to_seconds(&mut values);
